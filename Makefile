@@ -1,0 +1,22 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	$(BIN)/trainite init demo --dataset dyck --force
+	cd demo && $(BIN)/python main.py
+
+test: .venv/installed
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy trainite
+	$(BIN)/mypy templates
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
