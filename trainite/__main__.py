@@ -1,0 +1,3 @@
+from trainite.cli import main
+
+main()

@@ -1,0 +1,59 @@
+"""The choices that decide a project. Nothing else does, so the same answers give the same bytes."""
+
+import shlex
+import unicodedata
+from dataclasses import dataclass
+from typing import Literal
+
+from trainite import catalog
+from trainite.errors import UserError
+
+Logger = Literal["tensorboard", "clearml", "none"]
+
+DEFAULT_DIRECTORY = "my-experiment"
+
+
+@dataclass(frozen=True)
+class Answers:
+    name: str  # the folder's own name, without its parents
+    datasets: tuple[str, ...] = (catalog.DEFAULT_DATASET,)
+    models: tuple[str, ...] = (catalog.DEFAULT_MODEL,)
+    trainer: str = "decoder-trainer"
+    logger: Logger = "tensorboard"
+    early_stopping: bool = False
+    constant_lr: bool = True
+    output_root: str = "outputs"
+    run_name: str | None = None  # None: <model>__<dataset>
+
+    def __post_init__(self) -> None:
+        check_text("The folder's name", self.name)
+        check_text("--output-root", self.output_root)
+        if self.run_name is not None:
+            check_text("--run-name", self.run_name)
+
+    def command(self) -> str:
+        """A shell command that gives these answers."""
+        words = ["trainite", "init", as_argument(self.name)]
+        words += ["--dataset", ",".join(self.datasets), "--model", ",".join(self.models)]
+        for key in ("logger", "early_stopping", "constant_lr", "output_root", "run_name"):
+            value, flag = getattr(self, key), key.replace("_", "-")
+            if value == getattr(Answers, key):
+                continue
+            if isinstance(value, bool):
+                words.append(f"--{flag}" if value else f"--no-{flag}")
+            else:
+                words += [f"--{flag}={value}"] if value.startswith("-") else [f"--{flag}", value]
+        return shlex.join(words)
+
+
+def as_argument(path: str) -> str:
+    """`path`, spelled so that no command takes it for a flag."""
+    return f"./{path}" if path.startswith("-") else path
+
+
+def check_text(what: str, text: str) -> None:
+    if not text.strip():
+        raise UserError(f"{what} is empty.")
+    for character in text:
+        if unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp"):
+            raise UserError(f"{what} must be one line of UTF-8 text, but {text!r} holds {character!r}.")

@@ -1,0 +1,118 @@
+"""What can be generated. These entries drive `--help`, the prompts, `trainite list` and the rendering."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+
+from trainite.errors import UserError
+
+ADDITIVE = ("learned", "sinusoidal")
+RELATIVE = ("rope", "alibi", "shaw", "t5")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    name: str
+    summary: str
+    aliases: Sequence[str] = ()
+    files: Sequence[str] = ()  # templates that are rendered only for the entries that list them
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset(Entry):
+    family: str  # the stem of the file that holds the entry, and a flag for directives
+    task: str  # the config's task block, as YAML text
+    definition: str
+    settings: dict[str, Any] = field(default_factory=dict)  # dotted config keys
+    example: dict[str, Any] | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(Entry):
+    attention: str
+    flags: Sequence[str]
+    positions: Sequence[str]  # a dataset's own encoding is used if it is one of these
+    default_positions: str
+
+
+def _softmax(name: str, summary: str, positions: Sequence[str], default: str, aliases: Sequence[str] = ()) -> Model:
+    return Model(
+        name=name,
+        summary=summary,
+        aliases=aliases,
+        files=["models/positions.py"],
+        attention="softmax",
+        flags=["softmax", "positions", "relative"],
+        positions=positions,
+        default_positions=default,
+    )
+
+
+MODELS = (
+    _softmax("softmax", "Softmax attention, with every positional encoding", ["none", *ADDITIVE, *RELATIVE], "rope"),
+    Model(
+        name="uniform",
+        summary="Attention that averages the visible positions, with the additive encodings",
+        aliases=["uniform-attention"],
+        files=["models/positions.py"],
+        attention="uniform",
+        flags=["uniform", "positions"],
+        positions=["none", *ADDITIVE],
+        default_positions="sinusoidal",
+    ),
+    Model(
+        name="nope",
+        summary="Softmax attention, with no positional code at all",
+        attention="softmax",
+        flags=["softmax"],
+        positions=["none"],
+        default_positions="none",
+    ),
+    _softmax("basic-transformer", "softmax, set to sinusoidal positions", ["sinusoidal"], "sinusoidal"),
+    _softmax("rope-transformer", "softmax, set to RoPE", ["rope"], "rope", aliases=["transformer"]),
+)
+
+DEFAULT_DATASET = "counting"
+DEFAULT_MODEL = "softmax"
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Reads `3e-3` as a number, which PyYAML alone does not."""
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]+$"), list("-+0123456789")
+)
+
+
+@cache
+def datasets() -> tuple[Dataset, ...]:
+    return tuple(
+        Dataset(family=path.stem, **entry)
+        for path in sorted(Path(__file__).with_name("datasets").glob("*.yaml"))
+        for entry in yaml.load(path.read_bytes(), _Loader)
+    )
+
+
+E = TypeVar("E", bound=Entry)
+
+
+def by_name(entries: Sequence[E]) -> dict[str, E]:
+    return {name: entry for entry in entries for name in (entry.name, *entry.aliases)}
+
+
+def find(kind: str, entries: Sequence[E], name: str) -> E:
+    known = by_name(entries)
+    if name in known:
+        return known[name]
+    from difflib import get_close_matches
+
+    close = get_close_matches(name.lower(), known, n=1)
+    guess = f' Did you mean "{close[0]}"?' if close else ""
+    raise UserError(f'Unknown {kind} "{name}".{guess} The {kind}s are: {", ".join(entry.name for entry in entries)}.')

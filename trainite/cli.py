@@ -1,0 +1,61 @@
+"""The `trainite` command. Each subcommand imports what it needs, so that all of them start quickly."""
+
+import io
+import os
+import sys
+
+from trainite import __version__
+from trainite.errors import UserError
+
+HELP = """\
+usage: trainite [-h] [-V] {init,list} ...
+
+Generates PyTorch-Ignite research projects for studying what transformers can learn.
+
+commands:
+  init           write a new project; without arguments, ask what it should hold
+  list           show the datasets and models
+
+options:
+  -h, --help     show this help; `trainite init -h` shows that command's flags
+  -V, --version  show the version
+
+example:
+  trainite init exp --dataset dyck --model softmax"""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every terminal can show the tree's lines
+    status = 0
+    try:
+        run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `trainite list | head -1`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 141
+    except (UserError, OSError) as error:
+        print(error, file=sys.stderr)
+        status = 2
+    except (KeyboardInterrupt, EOFError):
+        print("Interrupted.", file=sys.stderr)
+        status = 130
+    sys.exit(status)
+
+
+def run(arguments: list[str]) -> None:
+    match arguments:
+        case [] | ["-h" | "--help", *_]:
+            print(HELP)
+        case ["-V" | "--version", *_]:
+            print(f"trainite {__version__}")
+        case ["init", *rest]:
+            from trainite.commands import init
+
+            init(rest)
+        case ["list", *rest]:
+            from trainite.commands import show_catalog
+
+            show_catalog(rest)
+        case _:
+            raise UserError(f'Unknown command "{arguments[0]}". The commands are init and list; see `trainite -h`.')

@@ -1,0 +1,109 @@
+"""The subcommands and their flags."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+import tyro
+from tyro.conf import FlagCreatePairsOff, Positional, UseAppendAction, arg
+
+from trainite import catalog
+from trainite.answers import DEFAULT_DIRECTORY, Answers, Logger
+from trainite.errors import UserError
+
+Groups = list[list[str]]  # the words after each use of a flag
+
+
+def _option(text: str, metavar: str | None = None, default: str | None = None) -> object:
+    return arg(help=text, metavar=metavar, help_behavior_hint=None if default is None else f"(default: {default})")
+
+
+def _names_option(entries: Sequence[catalog.Entry], default: str) -> object:
+    names = ", ".join(entry.name for entry in entries)
+    return _option(f"One or more of: {names}. The first goes in config.yaml.", "NAME...", default)
+
+
+@dataclass
+class InitFlags:
+    """Write a new project. Without arguments, on a terminal, ask what it should hold."""
+
+    directory: Annotated[Positional[tuple[str, ...]], _option("The folder to create.", "[DIR]", DEFAULT_DIRECTORY)] = ()
+    dataset: Annotated[UseAppendAction[Groups], _names_option(catalog.datasets(), catalog.DEFAULT_DATASET)] = field(
+        default_factory=list
+    )
+    model: Annotated[UseAppendAction[Groups], _names_option(catalog.MODELS, catalog.DEFAULT_MODEL)] = field(
+        default_factory=list
+    )
+    trainer: Annotated[Literal["decoder-trainer"], _option("The training loop.")] = "decoder-trainer"
+    logger: Annotated[Logger, _option("Where runs are mirrored.")] = Answers.logger
+    early_stopping: Annotated[bool, _option("Stop when validation stops improving.")] = Answers.early_stopping
+    constant_lr: Annotated[bool, _option("Keep the learning rate constant, or warm up and decay.")] = True
+    output_root: Annotated[str, _option("Where runs go, relative to the project.")] = Answers.output_root
+    run_name: Annotated[tuple[str] | tuple[()], _option("The name of the runs.", "STR", "<model>__<dataset>")] = ()
+    force: Annotated[FlagCreatePairsOff[bool], _option("Overwrite, after saving each file you changed.")] = False
+    dry_run: Annotated[FlagCreatePairsOff[bool], _option("Show what would be written, and write nothing.")] = False
+
+
+def init(arguments: list[str]) -> None:
+    from trainite.project import create_project, folder_name
+
+    if not arguments:
+        if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+            raise UserError("There is no terminal to ask on. Give arguments, as in: trainite init exp --dataset dyck")
+        from trainite.prompts import ask
+
+        create_project(*ask())
+        return
+
+    flags = tyro.cli(InitFlags, args=arguments, prog="trainite init")
+    folders = (
+        list(flags.directory)
+        or _take_folder(flags.dataset, catalog.datasets())
+        or _take_folder(flags.model, catalog.MODELS)
+        or [DEFAULT_DIRECTORY]
+    )
+    if len(folders) > 1:
+        raise UserError(f"Expected one folder, but got {len(folders)}: {', '.join(folders)}. Quote a name with spaces.")
+    answers = Answers(
+        name=folder_name(folders[0]),
+        datasets=_names("dataset", flags.dataset, catalog.datasets()) or Answers.datasets,
+        models=_names("model", flags.model, catalog.MODELS) or Answers.models,
+        trainer=flags.trainer,
+        logger=flags.logger,
+        early_stopping=flags.early_stopping,
+        constant_lr=flags.constant_lr,
+        output_root=flags.output_root,
+        run_name=flags.run_name[0] if flags.run_name else None,
+    )
+    create_project(folders[0], answers, force=flags.force, dry_run=flags.dry_run)
+
+
+def show_catalog(arguments: list[str]) -> None:
+    tyro.cli(lambda: None, args=arguments, prog="trainite list", description="Show the datasets and models.")
+    groups: dict[str, Sequence[catalog.Entry]] = {"--dataset": catalog.datasets(), "--model": catalog.MODELS}
+    width = max(len(entry.name) for entries in groups.values() for entry in entries)
+    for flag, entries in groups.items():
+        print(flag)
+        for entry in entries:
+            aliases = f" (also: {', '.join(entry.aliases)})" if entry.aliases else ""
+            print(f"  {entry.name:{width}}  {entry.summary}{aliases}")
+
+
+def _take_folder(groups: Groups, entries: Sequence[catalog.Entry]) -> list[str]:
+    """In `--dataset dyck exp` the flag swallows the folder: a last word that adds no name is taken back."""
+    known = catalog.by_name(entries)
+    for words in reversed(groups):
+        if len(words) > 1 and not words[-2].endswith(","):
+            earlier, last = ",".join(words[:-1]).split(","), words[-1]
+            if last in earlier or last.split(",")[0] not in known:
+                return [words.pop()]
+    return []
+
+
+def _names(kind: str, groups: Groups, entries: Sequence[catalog.Entry]) -> tuple[str, ...]:
+    """The catalog's names for what was typed, in order and once each."""
+    typed = [[name.strip() for name in ",".join(words).split(",") if name.strip()] for words in groups]
+    if not all(typed):
+        raise UserError(f"--{kind} needs a name. `trainite list` shows them.")
+    return tuple(dict.fromkeys(catalog.find(kind, entries, name).name for names in typed for name in names))

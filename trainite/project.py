@@ -1,0 +1,89 @@
+"""`trainite init`, once the answers are known: what to write, what to save first, and what to tell the user."""
+
+import os
+import shlex
+from itertools import count
+from pathlib import Path
+
+from trainite import record
+from trainite.answers import Answers, as_argument
+from trainite.errors import UserError
+from trainite.rendering import render
+from trainite.writing import check_paths, write_files
+
+BACKUPS = f"{record.FOLDER}/backups"
+
+
+def folder_name(directory: str) -> str:
+    if not directory:
+        raise UserError('The folder\'s name is empty. Use "." for the current folder.')
+    return Path(os.path.abspath(directory)).name or "experiment"
+
+
+def check_folder(directory: str, force: bool) -> None:
+    root = Path(directory)
+    if os.path.lexists(root) and not root.is_dir():
+        raise UserError(f"{directory} exists and is not a folder.")
+    if not force and root.is_dir() and any(path.name != ".git" for path in root.iterdir()):
+        raise UserError(
+            f"{directory} is not empty. Choose another folder, or add --force, "
+            "which first saves a copy of each file that you changed."
+        )
+
+
+def create_project(directory: str, answers: Answers, *, force: bool = False, dry_run: bool = False) -> None:
+    root = Path(os.path.realpath(directory)) if ".." in Path(directory).parts else Path(directory)
+    check_folder(directory if root == Path(directory) else str(root), force)
+    rendered = render(answers)
+    files = rendered | record.record_files(answers, rendered)
+    _check_output_root(answers.output_root, files)
+
+    first = _first_rendering(root)
+    check_paths(root, [*files, *first])
+    present = {path: (root / path).read_bytes() for path in sorted({*files, *first}) if (root / path).is_file()}
+    edited = [path for path, content in present.items() if content not in (first.get(path), files.get(path))]
+    dropped = [path for path in present if path not in files]
+    backup = next(f"{BACKUPS}/{number}" for number in count(1) if not os.path.lexists(root / BACKUPS / str(number)))
+
+    changes: dict[str, bytes | None] = {f"{backup}/{path}": present[path] for path in edited}
+    changes |= {path: content for path, content in files.items() if content != present.get(path)}
+    changes |= dict.fromkeys(dropped)
+    if not dry_run:
+        write_files(root, changes)
+
+    print(f"{'Would write' if dry_run else 'Wrote'} {directory}", *tree(list(files)), sep="\n")
+    if dropped:
+        print(f"\n{'Would remove' if dry_run else 'Removed'} what is no longer chosen: {', '.join(dropped)}")
+    if edited:
+        print(f"\n{'Would save' if dry_run else 'Saved'} your version of these files in {root / backup}:")
+        print(*(f"  {path}" for path in edited), sep="\n")
+    if not dry_run:
+        steps = [] if root.samefile(".") else [f"cd {shlex.quote(as_argument(directory))}"]
+        print("\nNext:", *steps, "pip install -e .", "python show_data.py", "python main.py", sep="\n  ")
+
+
+def tree(paths: list[str], indent: str = "") -> list[str]:
+    folders: dict[str, list[str]] = {}
+    for path in sorted(paths, key=lambda path: ("/" not in path, path.lower())):
+        head, slash, rest = path.partition("/")
+        folders.setdefault(head + slash, []).extend([rest] if rest else [])
+    lines = []
+    for number, (name, below) in enumerate(folders.items(), 1):
+        branch, trunk = ("└── ", "    ") if number == len(folders) else ("├── ", "│   ")
+        lines += [indent + branch + name, *tree(below, indent + trunk)]
+    return lines
+
+
+def _first_rendering(root: Path) -> dict[str, bytes]:
+    """What trainite wrote here before. Without a sound record, every file counts as the user's own."""
+    try:
+        files = record.read_record(root).files
+    except UserError:
+        return {}
+    return files | {path: (root / path).read_bytes() for path in (record.ANSWERS, record.ARCHIVE)}
+
+
+def _check_output_root(output_root: str, files: dict[str, bytes]) -> None:
+    top = Path(os.path.normpath(output_root)).parts[:1]
+    if any(Path(path).parts[:1] == top for path in files):
+        raise UserError(f'--output-root cannot be "{output_root}": {top[0]} is part of the project\'s source.')

@@ -1,0 +1,116 @@
+"""Answers in, a project's files out. Nothing here writes to disk."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from trainite import __version__, catalog, quoting
+from trainite.answers import Answers
+from trainite.catalog import Dataset, Entry, Model
+from trainite.directives import apply_directives
+from trainite.settings import apply_settings, settings_for
+
+# A wheel carries the templates inside the package; a checkout keeps them beside it.
+_PACKAGE = Path(__file__).parent
+TEMPLATES = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"
+
+# What running, installing or editing the templates leaves among them. pyproject.toml keeps the same out of the wheel.
+LITTER = re.compile(r"\..*(?<!\.jinja)|__pycache__|outputs|figures|sweep\.csv|.*(\.pyc|\.egg-info|\.orig|~)")
+CONFIG = "config.yaml.jinja"
+
+
+def render(answers: Answers, templates: Path = TEMPLATES) -> dict[str, bytes]:
+    """Every file of the project but `.trainite/`, by its path with forward slashes."""
+    datasets = [catalog.find("dataset", catalog.datasets(), name) for name in answers.datasets]
+    models = [catalog.find("model", catalog.MODELS, name) for name in answers.models]
+    flags = _flags(datasets, models)
+    sources = {path: (templates / path).read_bytes() for path in _chosen_paths(templates, [*datasets, *models])}
+    jinja = _environment(sources)
+
+    texts = {
+        path: apply_directives(_text(source), flags, path) for path, source in sources.items() if path.endswith(".py")
+    }
+    configs = {"config.yaml": (datasets[0], models[0])}
+    configs |= {f"configs/{dataset.name}.yaml": (dataset, models[0]) for dataset in datasets[1:]}
+    configs |= {f"configs/{model.name}.yaml": (datasets[0], model) for model in models[1:]}
+    context: dict[str, Any] = flags | {
+        "answers": answers,
+        "version": __version__,
+        "dataset": datasets[0],
+        "datasets": datasets,
+        "model": models[0],
+        "models": models,
+        "configs": configs,
+        "run_name": answers.run_name or default_run_name(datasets[0], models[0]),
+        "imports": set(re.findall(r"^ *(?:import|from) (\w+)", "\n".join(texts.values()), re.MULTILINE)),
+    }
+    for path in sources:
+        if path.endswith(".jinja") and path != CONFIG:
+            texts[path.removesuffix(".jinja")] = jinja.get_template(path).render(context)
+    for path, (dataset, model) in configs.items():
+        name = context["run_name"] if path == "config.yaml" else default_run_name(dataset, model)
+        config = jinja.get_template(CONFIG).render(context, dataset=dataset, model=model, run_name=name, path=path)
+        texts[path] = apply_settings(config, settings_for(dataset, model) | _flag_settings(answers))
+
+    files = {path: source for path, source in sources.items() if not path.endswith(".jinja")}
+    files |= {path: text.encode() for path, text in texts.items()}
+    return dict(sorted(files.items()))
+
+
+def default_run_name(dataset: Dataset, model: Model) -> str:
+    return f"{model.name}__{dataset.name}"
+
+
+def template_paths(templates: Path = TEMPLATES) -> list[str]:
+    paths = []
+    for folder, folders, names in os.walk(templates):
+        folders[:] = [name for name in folders if not LITTER.fullmatch(name)]
+        paths += [Path(folder, name).relative_to(templates).as_posix() for name in names if not LITTER.fullmatch(name)]
+    return sorted(paths)
+
+
+def _chosen_paths(templates: Path, chosen: list[Entry]) -> list[str]:
+    optional = {path for entry in (*catalog.datasets(), *catalog.MODELS) for path in entry.files}
+    unwanted = optional - {path for entry in chosen for path in entry.files}
+    return [path for path in template_paths(templates) if path not in unwanted]
+
+
+def _flags(datasets: list[Dataset], models: list[Model]) -> dict[str, bool]:
+    known = [dataset.family for dataset in catalog.datasets()] + [f for model in catalog.MODELS for f in model.flags]
+    chosen = {dataset.family for dataset in datasets} | {flag for model in models for flag in model.flags}
+    return {flag: flag in chosen for flag in known}
+
+
+def _flag_settings(answers: Answers) -> dict[str, Any]:
+    """Flags that were changed from their defaults outrank a dataset's settings."""
+    settings: dict[str, Any] = {}
+    if answers.early_stopping:
+        settings["trainer.early_stopping_patience"] = 5
+    if not answers.constant_lr:
+        settings["trainer.use_lr_scheduler"] = True
+    return settings
+
+
+def _text(source: bytes) -> str:
+    return source.decode().replace("\r\n", "\n")  # git may have checked the templates out with CRLF
+
+
+def _environment(sources: dict[str, bytes]) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(lambda path: _text(sources[path])),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "yaml": quoting.yaml_value,
+        "toml": quoting.quoted,
+        "package_name": quoting.package_name,
+        "code_block": quoting.code_block,
+        "ignore_pattern": quoting.ignore_pattern,
+    }
+    return environment
