@@ -20,8 +20,8 @@ class Answers:
     models: tuple[str, ...] = (catalog.DEFAULT_MODEL,)
     trainer: str = "decoder-trainer"
     logger: Logger = "tensorboard"
-    early_stopping: bool = False
-    constant_lr: bool = True
+    early_stopping: bool | None = None  # None: off, unless the dataset needs it
+    constant_lr: bool | None = None  # None: on, unless the dataset needs a schedule
     output_root: str = "outputs"
     run_name: str | None = None  # None: <model>__<dataset>
 

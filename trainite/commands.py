@@ -13,6 +13,7 @@ from trainite.answers import DEFAULT_DIRECTORY, Answers, Logger
 from trainite.errors import UserError
 
 Groups = list[list[str]]  # the words after each use of a flag
+USUAL_RUN_NAME = "<model>__<dataset>"
 
 
 def _option(text: str, metavar: str | None = None, default: str | None = None) -> object:
@@ -37,10 +38,10 @@ class InitFlags:
     )
     trainer: Annotated[Literal["decoder-trainer"], _option("The training loop.")] = "decoder-trainer"
     logger: Annotated[Logger, _option("Where runs are mirrored.")] = Answers.logger
-    early_stopping: Annotated[bool, _option("Stop when validation stops improving.")] = Answers.early_stopping
+    early_stopping: Annotated[bool, _option("Stop when validation stops improving.")] = False
     constant_lr: Annotated[bool, _option("Keep the learning rate constant, or warm up and decay.")] = True
     output_root: Annotated[str, _option("Where runs go, relative to the project.")] = Answers.output_root
-    run_name: Annotated[tuple[str] | tuple[()], _option("The name of the runs.", "STR", "<model>__<dataset>")] = ()
+    run_name: Annotated[str, _option("The name of the runs.")] = USUAL_RUN_NAME
     force: Annotated[FlagCreatePairsOff[bool], _option("Overwrite, after saving each file you changed.")] = False
     dry_run: Annotated[FlagCreatePairsOff[bool], _option("Show what would be written, and write nothing.")] = False
 
@@ -65,16 +66,17 @@ def init(arguments: list[str]) -> None:
     )
     if len(folders) > 1:
         raise UserError(f"Expected one folder, but got {len(folders)}: {', '.join(folders)}. Quote a name with spaces.")
+    typed = {word.replace("_", "-").replace("--no-", "--") for word in arguments}
     answers = Answers(
         name=folder_name(folders[0]),
         datasets=_names("dataset", flags.dataset, catalog.datasets()) or Answers.datasets,
         models=_names("model", flags.model, catalog.MODELS) or Answers.models,
         trainer=flags.trainer,
         logger=flags.logger,
-        early_stopping=flags.early_stopping,
-        constant_lr=flags.constant_lr,
+        early_stopping=flags.early_stopping if "--early-stopping" in typed else None,
+        constant_lr=flags.constant_lr if "--constant-lr" in typed else None,
         output_root=flags.output_root,
-        run_name=flags.run_name[0] if flags.run_name else None,
+        run_name=None if flags.run_name == USUAL_RUN_NAME else flags.run_name,
     )
     create_project(folders[0], answers, force=flags.force, dry_run=flags.dry_run)
 

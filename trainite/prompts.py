@@ -18,8 +18,9 @@ def ask() -> tuple[str, Answers]:
     dataset = catalog.by_name(catalog.datasets())[_choose("Dataset", catalog.datasets(), catalog.DEFAULT_DATASET)]
     model = catalog.by_name(catalog.MODELS)[_choose("Model", catalog.MODELS, catalog.DEFAULT_MODEL)]
     logger = questionary.select("Logger", choices=get_args(Logger)).unsafe_ask()
-    early_stopping = _confirm("Stop early when validation stops improving?", Answers.early_stopping)
-    constant_lr = _confirm("Keep the learning rate constant?", Answers.constant_lr)
+    patience = dataset.settings.get("trainer.early_stopping_patience")
+    early_stopping = _confirm("Stop early when validation stops improving?", patience is not None)
+    constant_lr = _confirm("Keep the learning rate constant?", not dataset.settings.get("trainer.use_lr_scheduler"))
     output_root = _text("Folder for runs", Answers.output_root, lambda text: check_text("The folder", text))
     usual_name = default_run_name(dataset, model)
     run_name = _text("Run name", usual_name, lambda text: check_text("The run name", text))
@@ -53,8 +54,10 @@ def _text(question: str, default: str, check: Callable[[str], None]) -> str:
     return answer.unsafe_ask() or default
 
 
-def _confirm(question: str, default: bool) -> bool:
-    return questionary.confirm(question, default=default, auto_enter=False).unsafe_ask()
+def _confirm(question: str, default: bool) -> bool | None:
+    """None stands for the default, as a flag that was left out does."""
+    answer = questionary.confirm(question, default=default, auto_enter=False).unsafe_ask()
+    return None if answer == default else answer
 
 
 def _choose(question: str, entries: Sequence[catalog.Entry], default: str) -> str:

@@ -37,6 +37,10 @@ def package_name(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", letters.lower()).strip("-") or "experiment"
 
 
+def markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>#&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+
 def code_block(text: str) -> str:
     """A Markdown block that no backticks in `text` can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -5,6 +5,7 @@ import json
 import zipfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from trainite import __version__
 from trainite.answers import Answers
@@ -40,7 +41,7 @@ def read_record(project: Path) -> Record:
         summary = json.loads((project / ANSWERS).read_bytes())
         if summary["format"] > FORMAT:
             raise UserError(f"{project / FOLDER} was written by a newer trainite ({summary['version']}).")
-        values = {key: tuple(value) if isinstance(value, list) else value for key, value in summary["answers"].items()}
+        values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in summary["answers"].items()}
         with zipfile.ZipFile(project / ARCHIVE) as archive:
             files = {_checked(member): archive.read(member) for member in archive.infolist()}
         return Record(summary["version"], Answers(**values), files)

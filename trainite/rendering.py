@@ -45,6 +45,7 @@ def render(answers: Answers, templates: Path = TEMPLATES) -> dict[str, bytes]:
         "models": models,
         "configs": configs,
         "run_name": answers.run_name or default_run_name(datasets[0], models[0]),
+        "packages": sorted({path.split("/")[0] for path in texts if "/" in path} - {"tests"}),
         "imports": set(re.findall(r"^ *(?:import|from) (\w+)", "\n".join(texts.values()), re.MULTILINE)),
     }
     for path in sources:
@@ -53,7 +54,7 @@ def render(answers: Answers, templates: Path = TEMPLATES) -> dict[str, bytes]:
     for path, (dataset, model) in configs.items():
         name = context["run_name"] if path == "config.yaml" else default_run_name(dataset, model)
         config = jinja.get_template(CONFIG).render(context, dataset=dataset, model=model, run_name=name, path=path)
-        texts[path] = apply_settings(config, settings_for(dataset, model) | _flag_settings(answers))
+        texts[path] = apply_settings(config, settings_for(dataset, model, answers))
 
     files = {path: source for path, source in sources.items() if not path.endswith(".jinja")}
     files |= {path: text.encode() for path, text in texts.items()}
@@ -84,16 +85,6 @@ def _flags(datasets: list[Dataset], models: list[Model]) -> dict[str, bool]:
     return {flag: flag in chosen for flag in known}
 
 
-def _flag_settings(answers: Answers) -> dict[str, Any]:
-    """Flags that were changed from their defaults outrank a dataset's settings."""
-    settings: dict[str, Any] = {}
-    if answers.early_stopping:
-        settings["trainer.early_stopping_patience"] = 5
-    if not answers.constant_lr:
-        settings["trainer.use_lr_scheduler"] = True
-    return settings
-
-
 def _text(source: bytes) -> str:
     return source.decode().replace("\r\n", "\n")  # git may have checked the templates out with CRLF
 
@@ -110,6 +101,7 @@ def _environment(sources: dict[str, bytes]) -> jinja2.Environment:
         "yaml": quoting.yaml_value,
         "toml": quoting.quoted,
         "package_name": quoting.package_name,
+        "markdown": quoting.markdown_text,
         "code_block": quoting.code_block,
         "ignore_pattern": quoting.ignore_pattern,
     }

@@ -3,12 +3,15 @@
 import re
 from typing import Any
 
+from trainite.answers import Answers
 from trainite.catalog import ADDITIVE, Dataset, Model
 from trainite.quoting import yaml_value
 
+PATIENCE = 5
 
-def settings_for(dataset: Dataset, model: Model) -> dict[str, Any]:
-    """The dataset's settings, less those that this model has no use for."""
+
+def settings_for(dataset: Dataset, model: Model, answers: Answers) -> dict[str, Any]:
+    """The dataset's settings, less those that this model has no use for. Flags outrank them."""
     settings = dataset.settings | {"model.attention": model.attention}
     if settings.get("model.positions") not in model.positions:
         settings["model.positions"] = model.default_positions
@@ -16,6 +19,11 @@ def settings_for(dataset: Dataset, model: Model) -> dict[str, Any]:
         settings.pop("model.random_positions", None)
     if "positions" not in model.flags:
         settings.pop("model.max_positions", None)
+    if answers.early_stopping is not None:
+        patience = settings.get("trainer.early_stopping_patience") or PATIENCE
+        settings["trainer.early_stopping_patience"] = patience if answers.early_stopping else None
+    if answers.constant_lr is not None:
+        settings["trainer.use_lr_scheduler"] = not answers.constant_lr
     return settings
 
 
