@@ -1,0 +1,21 @@
+- name: binary-add
+  summary: Generate the sum of two n-bit numbers
+  files: [tasks/addition.py]
+  task: |
+    _target_: tasks.addition.BinaryAdd
+    layout: blocked  # or interleaved: the operands' bits take turns, without a plus
+    result_order: msb  # the most significant bit comes first; or lsb
+    operand_order: msb  # the same for the operands
+  settings:
+    data.train_lengths: [6]
+    data.test_lengths: [8, 16]
+    data.batch_size: 64
+    model.positions: learned
+    trainer.max_steps: 3000
+  definition: |
+    Two uniform n-bit operands. After `=` the model generates the n + 1 bits of their sum, and all must be right.
+    Training is teacher-forced, so a printed input goes on with the sum less its last bit.
+  example: {input: 1 0 1 + 0 1 1 =, target: 1 0 0 0}
+  note: |
+    Addition is learned at small sizes only (arXiv:2610.32104), where there are few inputs: 4,096 at n = 6. Expect
+    `val` to overlap with training, and the longer tests to fail.
