@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import tyro
@@ -13,7 +13,7 @@ from trainite.answers import DEFAULT_DIRECTORY, Answers, Logger
 from trainite.errors import UserError
 
 Groups = list[list[str]]  # the words after each use of a flag
-USUAL_RUN_NAME = "<model>__<dataset>"
+NOT_GIVEN = "\0"  # no argument can hold this, whereas tyro would read the word "None" as None
 
 
 def _option(text: str, metavar: str | None = None, default: str | None = None) -> object:
@@ -25,23 +25,19 @@ def _names_option(entries: Sequence[catalog.Entry], default: str) -> object:
     return _option(f"One or more of: {names}. The first goes in config.yaml.", "NAME...", default)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class InitFlags:
     """Write a new project. Without arguments, on a terminal, ask what it should hold."""
 
-    directory: Annotated[Positional[tuple[str, ...]], _option("The folder to create.", "[DIR]", DEFAULT_DIRECTORY)] = ()
-    dataset: Annotated[UseAppendAction[Groups], _names_option(catalog.datasets(), catalog.DEFAULT_DATASET)] = field(
-        default_factory=list
-    )
-    model: Annotated[UseAppendAction[Groups], _names_option(catalog.MODELS, catalog.DEFAULT_MODEL)] = field(
-        default_factory=list
-    )
+    directory: Annotated[Positional[str], _option("The folder to create.", "[DIR]", DEFAULT_DIRECTORY)] = NOT_GIVEN
+    dataset: Annotated[UseAppendAction[Groups], _names_option(catalog.datasets(), catalog.DEFAULT_DATASET)]
+    model: Annotated[UseAppendAction[Groups], _names_option(catalog.MODELS, catalog.DEFAULT_MODEL)]
     trainer: Annotated[Literal["decoder-trainer"], _option("The training loop.")] = "decoder-trainer"
     logger: Annotated[Logger, _option("Where runs are mirrored.")] = Answers.logger
     early_stopping: Annotated[bool, _option("Stop when validation stops improving.")] = False
     constant_lr: Annotated[bool, _option("Keep the learning rate constant, or warm up and decay.")] = True
     output_root: Annotated[str, _option("Where runs go, relative to the project.")] = Answers.output_root
-    run_name: Annotated[str, _option("The name of the runs.")] = USUAL_RUN_NAME
+    run_name: Annotated[str, _option("The name of the runs.", default="<model>__<dataset>")] = NOT_GIVEN
     force: Annotated[FlagCreatePairsOff[bool], _option("Overwrite, after saving each file you changed.")] = False
     dry_run: Annotated[FlagCreatePairsOff[bool], _option("Show what would be written, and write nothing.")] = False
 
@@ -58,17 +54,13 @@ def init(arguments: list[str]) -> None:
         return
 
     flags = tyro.cli(InitFlags, args=arguments, prog="trainite init")
-    folders = (
-        list(flags.directory)
-        or _take_folder(flags.dataset, catalog.datasets())
-        or _take_folder(flags.model, catalog.MODELS)
-        or [DEFAULT_DIRECTORY]
-    )
-    if len(folders) > 1:
-        raise UserError(f"Expected one folder, but got {len(folders)}: {', '.join(folders)}. Quote a name with spaces.")
+    directory = flags.directory
+    if directory == NOT_GIVEN:
+        directory = _take_folder(flags.dataset, catalog.datasets()) or _take_folder(flags.model, catalog.MODELS)
+        directory = directory or DEFAULT_DIRECTORY
     typed = {word.replace("_", "-").replace("--no-", "--") for word in arguments}
     answers = Answers(
-        name=folder_name(folders[0]),
+        name=folder_name(directory),
         datasets=_names("dataset", flags.dataset, catalog.datasets()) or Answers.datasets,
         models=_names("model", flags.model, catalog.MODELS) or Answers.models,
         trainer=flags.trainer,
@@ -76,9 +68,9 @@ def init(arguments: list[str]) -> None:
         early_stopping=flags.early_stopping if "--early-stopping" in typed else None,
         constant_lr=flags.constant_lr if "--constant-lr" in typed else None,
         output_root=flags.output_root,
-        run_name=None if flags.run_name == USUAL_RUN_NAME else flags.run_name,
+        run_name=None if flags.run_name == NOT_GIVEN else flags.run_name,
     )
-    create_project(folders[0], answers, force=flags.force, dry_run=flags.dry_run)
+    create_project(directory, answers, force=flags.force, dry_run=flags.dry_run)
 
 
 def show_catalog(arguments: list[str]) -> None:
@@ -92,15 +84,15 @@ def show_catalog(arguments: list[str]) -> None:
             print(f"  {entry.name:{width}}  {entry.summary}{aliases}")
 
 
-def _take_folder(groups: Groups, entries: Sequence[catalog.Entry]) -> list[str]:
+def _take_folder(groups: Groups, entries: Sequence[catalog.Entry]) -> str:
     """In `--dataset dyck exp` the flag swallows the folder: a last word that adds no name is taken back."""
     known = catalog.by_name(entries)
     for words in reversed(groups):
         if len(words) > 1 and not words[-2].endswith(","):
             earlier, last = ",".join(words[:-1]).split(","), words[-1]
-            if last in earlier or last.split(",")[0] not in known:
-                return [words.pop()]
-    return []
+            if last and (last in earlier or last.split(",")[0] not in known):
+                return words.pop()
+    return ""
 
 
 def _names(kind: str, groups: Groups, entries: Sequence[catalog.Entry]) -> tuple[str, ...]:

@@ -32,8 +32,10 @@ def check_folder(directory: str, force: bool) -> None:
 
 
 def create_project(directory: str, answers: Answers, *, force: bool = False, dry_run: bool = False) -> None:
-    root = Path(os.path.realpath(directory)) if ".." in Path(directory).parts else Path(directory)
-    check_folder(directory if root == Path(directory) else str(root), force)
+    if os.path.normpath(directory) != str(Path(directory)):
+        directory = os.path.realpath(directory)  # "new/../old" does not exist yet, although "old" does
+    check_folder(directory, force)
+    root = Path(directory)
     rendered = render(answers)
     files = rendered | record.record_files(answers, rendered)
     _check_output_root(answers.output_root, files)
