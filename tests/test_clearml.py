@@ -1,0 +1,522 @@
+"""The ClearML mirror, with the real SDK: offline, and against a stand-in server on loopback."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+from clearml_server import Server
+from support import REPOSITORY, generate, python, result_of, run_folders, tiny
+
+from tracking import mirror
+from training.errors import UserError
+from training.run_folder import claim
+
+TEMPLATES = REPOSITORY / "templates"
+
+# Loaded by every Python process that a test starts: records each address, and refuses all but loopback.
+GUARD = """
+import os, sys
+
+def guard(event, args):
+    if event in ("socket.connect", "socket.sendto") and isinstance(args[1], tuple):
+        host = args[1][0]
+    elif event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"):
+        host = args[0]
+    else:
+        return
+    with open(os.environ["HOSTS_FILE"], "a") as file:
+        print(host, file=file)
+    if host != "127.0.0.1":
+        raise OSError(f"tests may not reach {host}")
+
+sys.addaudithook(guard)
+"""
+
+TRAIN = [{"step": step, "split": "train", "loss": 1 / step, "lr": 0.001} for step in (10, 20, 30, 40)]
+SPLITS = {"val": {"loss": 0.25, "sequence_accuracy": 0.75}, "test_16": {"loss": None, "sequence_accuracy": 0.5}}
+LOSSES = [(line["step"], line["loss"]) for line in TRAIN]
+
+
+@pytest.fixture(autouse=True)
+def hosts(tmp_path, monkeypatch):
+    """Points the SDK at a closed loopback port, and checks afterwards that it tried no other host."""
+    for name in [name for name in os.environ if name.startswith(("CLEARML_", "TRAINS_")) or "proxy" in name.lower()]:
+        monkeypatch.delenv(name)
+    (tmp_path / "guard").mkdir()
+    (tmp_path / "guard/sitecustomize.py").write_text(GUARD)
+    (tmp_path / "hosts").touch()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "guard"))
+    monkeypatch.setenv("HOSTS_FILE", str(tmp_path / "hosts"))
+    monkeypatch.setenv("CLEARML_CONFIG_FILE", str(tmp_path / "clearml.conf"))
+    monkeypatch.setenv("CLEARML_CACHE_DIR", str(tmp_path / "cache"))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        point_at(f"http://127.0.0.1:{closed.getsockname()[1]}", monkeypatch)
+        yield tmp_path / "hosts"
+    assert set((tmp_path / "hosts").read_text().split()) <= {"127.0.0.1"}
+
+
+@pytest.fixture
+def credentials(monkeypatch):
+    monkeypatch.setenv("CLEARML_API_ACCESS_KEY", "access")
+    monkeypatch.setenv("CLEARML_API_SECRET_KEY", "secret")
+
+
+@pytest.fixture
+def server(credentials, monkeypatch):
+    server = Server()
+    point_at(server.url, monkeypatch)
+    yield server
+    server.stop()
+    assert server.invalid == []
+
+
+@pytest.fixture
+def offline(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLEARML_OFFLINE_MODE", "1")
+    return tmp_path / "cache/offline"
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / "outputs"
+
+
+def point_at(url, monkeypatch):
+    for name in ("API", "WEB", "FILES"):
+        monkeypatch.setenv(f"CLEARML_{name}_HOST", url)
+
+
+def start_run(root, name="a", lines=TRAIN, project="study (1)"):
+    folder = root / "dyck" / name
+    folder.mkdir(parents=True)
+    config = {"model": {"num_layers": 2}, "output": {"run_name": "dyck", "clearml_project": project}, "seed": 3}
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    (folder / "output.log").write_text("100% of step 10 · é\n")
+    write_lines(folder / "metrics.jsonl", lines)
+    return folder
+
+
+def write_lines(path, lines, mode="w"):
+    with path.open(mode) as file:
+        file.writelines(json.dumps(line) + "\n" for line in lines)
+
+
+def finish(folder, status="completed", **more):
+    sample = {"split": "val", "input": "<b> ( )", "target": "1", "prediction": "0"}
+    write_lines(folder / "samples.jsonl", [sample])
+    (folder / "best.pt").write_bytes(b"weights")
+    result = {"format": 1, "status": status, "splits": SPLITS, "git_commit": "abc123", **more}
+    (folder / "result.json").write_text(json.dumps(result))
+    return folder
+
+
+def make_sweep(root, **statuses):
+    sweep = root / ".sweeps/depth"
+    sweep.mkdir(parents=True, exist_ok=True)
+    runs = [{"run_id": name, "folder": f"../../dyck/{name}", "values": {}} for name in statuses]
+    manifest = {"format": 1, "name": "depth", "clearml_project": "study (1)", "columns": [], "runs": runs}
+    (sweep / "manifest.json").write_text(json.dumps(manifest))
+    rows = [f"{name},{status},dyck,0,8-12,{i + 1},0.75,0.5" for i, (name, status) in enumerate(statuses.items())]
+    header = "run_id,status,dataset,seed,data.train_lengths,model.num_layers,"
+    (sweep / "sweep.csv").write_text("\n".join([header + "val_sequence_accuracy,test_16_sequence_accuracy", *rows]))
+    return sweep
+
+
+def sync(path, status=0):
+    done = python(TEMPLATES, "sync.py", path, status=status)
+    assert "Traceback" not in done.stderr
+    return done.stdout + done.stderr
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def only(items):
+    [item] = items.values() if isinstance(items, dict) else items
+    return item
+
+
+def named(server, name):
+    return only(task for task in server.tasks.values() if task["name"] == name)
+
+
+def losses(events):
+    return [(e["iter"], e["value"]) for e in events if (e.get("metric"), e.get("variant")) == ("loss", "train")]
+
+
+def final_scores(events):
+    return {e["variant"]: e["value"] for e in events if e.get("metric") == "Summary" and e["iter"] == -(2**31)}
+
+
+def table(events, title):
+    return json.loads(only(e for e in events if e.get("metric") == title)["plot_str"])["data"][0]["cells"]["values"]
+
+
+def stored(store):
+    """Each offline task, with its events and its console."""
+    tasks = []
+    for path in store.glob("*/task.json"):
+        task = json.loads(path.read_text())
+        for name in ("metrics", "log"):
+            file = path.with_name(f"{name}.jsonl")
+            lines = file.read_text().splitlines() if file.exists() else []
+            task[name] = [event for line in lines for event in json.loads(line)]
+        tasks.append(task)
+    return tasks
+
+
+def once(endpoint, fault):
+    pending = [fault]
+    return lambda called: pending.pop() if called == endpoint and pending else None
+
+
+# Credentials
+
+
+@pytest.mark.parametrize(
+    "conf",
+    [
+        None,
+        "",
+        'api.credentials {access_key: ""\nsecret_key: ""}',
+        '# credentials {"access_key"="a", "secret_key"="b"}',
+    ],
+)
+def test_missing_credentials_are_explained(tmp_path, conf):
+    if conf is not None:
+        (tmp_path / "clearml.conf").write_text(conf)
+    with pytest.raises(UserError, match=r"(?s)clearml-init.*CLEARML_OFFLINE_MODE=1"):
+        mirror.check_credentials()
+
+
+@pytest.mark.parametrize(("value", "offline"), [("1", True), ("true", True), ("0", False), ("False", False)])
+def test_offline_mode_is_read_as_the_sdk_reads_it(monkeypatch, value, offline):
+    monkeypatch.setenv("CLEARML_OFFLINE_MODE", value)
+    assert mirror.is_offline() == offline
+
+
+def test_credentials_may_come_from_the_file_that_clearml_init_writes(server, root, tmp_path, monkeypatch):
+    monkeypatch.delenv("CLEARML_API_ACCESS_KEY")
+    monkeypatch.delenv("CLEARML_API_SECRET_KEY")
+    folder = finish(start_run(root))
+    assert "clearml-init" in sync(folder, status=2)
+    (tmp_path / "clearml.conf").write_text('api {\n credentials {"access_key": "access", "secret_key": "secret"}\n}')
+    sync(folder)
+    assert only(server.tasks)["status"] == "completed"
+
+
+@pytest.mark.slow
+def test_wrong_credentials_are_named(server, root, monkeypatch):
+    monkeypatch.setenv("CLEARML_API_SECRET_KEY", "mistyped")
+    assert "invalid credentials" in sync(finish(start_run(root)), status=1)
+
+
+# Online
+
+
+def test_a_run_is_mirrored_live_and_in_full(server, root, hosts, capsys):
+    folder = start_run(root, lines=TRAIN[:2])
+    with mirror.follow(folder):
+        wait_for(lambda: losses(server.events) == LOSSES[:2])
+        assert only(server.tasks)["status"] == "in_progress"
+        assert "in use" in sync(root)
+        write_lines(folder / "metrics.jsonl", TRAIN[2:], "a")
+        finish(folder)
+    task = only(server.tasks)
+    assert (task["name"], task["status"], only(server.projects)["name"]) == ("dyck/a", "completed", "study (1)")
+    assert task["hyperparams"]["model"]["num_layers"]["value"] == "2"
+    assert task["hyperparams"]["General"]["seed"]["value"] == "3"
+    assert task["hyperparams"]["source"]["git_commit"]["value"] == "abc123"
+    assert losses(server.events) == LOSSES
+    assert server.console(task) == (folder / "output.log").read_text()
+    expected = {"val_loss": 0.25, "val_sequence_accuracy": 0.75, "test_16_sequence_accuracy": 0.5}
+    assert final_scores(server.events) == expected
+    assert table(server.events, "Predictions") == [["val"], ["&lt;b&gt; ( )"], ["1"], ["0"]]
+    assert server.files[task["models"]["output", "best"]["uri"]] == b"weights"
+    assert (folder / "best.pt").exists()
+    assert capsys.readouterr().out == f"ClearML: {server.url}/projects/{task['project']}/experiments/{task['id']}\n"
+    assert "127.0.0.1" in hosts.read_text()  # so the guard does see the mirror's connections
+
+    server.calls.clear()
+    assert "0 sent, 1 already there" in sync(root)
+    assert server.calls == []
+
+
+def test_sync_records_the_true_status_and_no_false_zero(server, root):
+    finish(start_run(root, "diverged", [*TRAIN, {"step": 50, "split": "train", "loss": None}]), "diverged")
+    finish(start_run(root, "failed"), "failed", error="RuntimeError: out of memory")
+    with (start_run(root, "killed") / "metrics.jsonl").open("a") as file:
+        file.write('{"step": 50, "spl')
+    finish(start_run(root / ".replaced"))
+    with claim(start_run(root, "training")):
+        assert "3 sent" in sync(root)
+    assert {task["name"]: (task["status"], task["status_reason"]) for task in server.tasks.values()} == {
+        "dyck/diverged": ("failed", "diverged"),
+        "dyck/failed": ("failed", "failed"),
+        "dyck/killed": ("stopped", "interrupted"),
+    }
+    assert "out of memory" in named(server, "dyck/failed")["status_message"]
+    assert losses(server.events) == LOSSES * 3
+
+
+def test_a_resumed_run_continues_its_task(server, root):
+    folder = start_run(root, lines=TRAIN[:3])
+    with pytest.raises(KeyboardInterrupt), mirror.follow(folder):
+        raise KeyboardInterrupt
+    assert only(server.tasks)["status"] == "stopped"
+    write_lines(folder / "metrics.jsonl", TRAIN[:1])  # back to the checkpoint
+    with mirror.follow(folder):
+        wait_for(lambda: only(server.tasks)["status"] == "in_progress")
+        write_lines(folder / "metrics.jsonl", TRAIN[1:], "a")
+        finish(folder)
+    assert only(server.tasks)["status"] == "completed"
+    assert losses(server.events) == LOSSES
+    assert server.console(only(server.tasks)) == (folder / "output.log").read_text()
+
+
+@pytest.mark.slow
+def test_steps_that_come_out_differently_on_a_retry_are_sent_again(server, root):
+    folder = finish(start_run(root), "failed")
+    sync(folder)
+    write_lines(folder / "metrics.jsonl", [TRAIN[0], TRAIN[1] | {"loss": 0.0625}, *TRAIN[2:]])
+    sync(finish(folder))
+    assert dict(losses(server.events)) == dict(LOSSES) | {20: 0.0625}
+    assert only(server.tasks)["status"] == "completed"
+    assert len(server.models) == 1
+
+
+@pytest.mark.parametrize(
+    "endpoint",
+    ["tasks.create", *(pytest.param(name, marks=pytest.mark.slow) for name in ("projects.create", "models.create"))],
+)
+def test_a_lost_answer_makes_no_duplicate(server, root, endpoint):
+    server.fault = once(endpoint, "deaf")
+    sync(finish(start_run(root)))
+    assert (len(server.projects), len(server.models), only(server.tasks)["status"]) == (1, 1, "completed")
+
+
+def test_a_lost_answer_does_not_repeat_the_console(server, root):
+    folder = start_run(root, lines=[])
+    (folder / "output.log").write_text("".join(f"line {i} é\n" for i in range(9000)))
+    server.fault = once("events.add_batch", "deaf")
+    sync(folder)
+    assert server.console(only(server.tasks)) == (folder / "output.log").read_text()
+
+
+def test_one_bad_folder_does_not_hold_up_the_others(server, root):
+    (finish(start_run(root, "a")) / "config.yaml").write_text("[")
+    (finish(start_run(root, "b")) / "clearml.json").write_text("")
+    (finish(start_run(root, "c")) / "result.json").write_text("{")
+    finish(start_run(root, "d", project="x"))
+    finish(start_run(root, "e"))
+    output = sync(root, status=1)
+    for cause in ("a: config.yaml is damaged", "b: clearml.json is damaged", "c: result.json is damaged", "too short"):
+        assert cause in output
+    assert only(server.tasks)["name"] == "dyck/e"
+
+
+def test_sync_says_when_there_is_nothing_to_send(credentials, tmp_path):
+    assert "not a folder" in sync(tmp_path / "typo", status=2)
+    assert "no run or sweep" in sync(tmp_path, status=2)
+
+
+@pytest.mark.slow
+def test_a_published_task_is_left_alone(server, root):
+    folder = start_run(root)
+    sync(folder)
+    only(server.tasks)["status"] = "published"
+    assert "published" in sync(finish(folder), status=1)
+    assert only(server.tasks)["status"] == "published"
+
+
+# Sweeps
+
+
+def test_a_sweep_groups_its_runs_under_a_summary(server, root):
+    sweep = make_sweep(root, a="completed", b="diverged")
+    mirror.open_sweep(sweep)
+    assert only(server.tasks)["status"] == "in_progress"
+    folder = start_run(root, "a")
+    with mirror.follow(folder, sweep):
+        finish(folder)
+    finish(start_run(root, "b"), "diverged")  # made earlier, with another logger
+    mirror.close_sweep(sweep)
+    summary = named(server, "sweep depth")
+    assert [named(server, f"dyck/{name}")["parent"] for name in "ab"] == [summary["id"]] * 2
+    assert (summary["status"], summary["status_message"]) == ("failed", "1 completed, 1 diverged")
+    assert table(server.events, "Runs")[:2] == [["a", "b"], ["completed", "diverged"]]
+    assert server.files[summary["artifacts"]["sweep.csv"]["uri"]] == (sweep / "sweep.csv").read_bytes()
+    assert {".png", ".pdf"} <= {Path(name).suffix for name in summary["artifacts"]}
+    assert server.files[server.sent("training_debug_image", summary)[0]["url"]].startswith(b"\x89PNG")
+    assert "0 sent, 3 already there" in sync(root)
+
+
+@pytest.mark.slow
+def test_a_run_joins_its_sweep_later_and_a_rerun_marks_the_old_task(server, root):
+    folder = finish(start_run(root))
+    sync(folder)
+    old = only(server.tasks)
+    make_sweep(root, a="completed")
+    sync(folder)
+    assert (old["parent"], old["tags"]) == (named(server, "sweep depth")["id"], ["sweep:depth"])
+    shutil.move(folder, root / ".replaced")
+    sync(finish(start_run(root)))
+    runs = [task["tags"] for task in server.tasks.values() if task["name"] == "dyck/a"]
+    assert runs == [["replaced", "sweep:depth"], ["sweep:depth"]]
+
+
+# Faults
+
+
+def test_a_closed_port_warns_once_for_a_whole_sweep(credentials, root, hosts, capsys):
+    sweep = make_sweep(root, a="completed", b="completed")
+    mirror.open_sweep(sweep)
+    attempts = hosts.read_text()
+    for name in "ab":
+        folder = start_run(root, name)
+        with mirror.follow(folder, sweep):
+            finish(folder)
+    assert hosts.read_text() == attempts  # the runs did not try again, so they did not wait
+    mirror.close_sweep(sweep)
+    warning = only(capsys.readouterr().out.splitlines())
+    assert "cannot be reached" in warning
+    assert f"python sync.py {sweep}" in warning
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fault", "first"),
+    [
+        ("stall", "auth.login"),
+        ("stall", "tasks.edit"),
+        ("drop", "events.add_batch"),
+        (503, "upload"),
+        (500, "tasks.completed"),
+    ],
+)
+def test_a_failing_server_warns_once_and_sync_sends_the_rest(server, root, capsys, fault, first):
+    server.fault = lambda endpoint: fault if first in server.calls else None
+    folder = start_run(root)
+    with mirror.follow(folder):
+        wait_for(lambda: server.calls)
+        finish(folder)
+    assert capsys.readouterr().out.count("Warning") == 1
+    assert not [child for child in psutil.Process().children() if "tracking.process" in child.cmdline()]
+    server.fault = lambda endpoint: None
+    assert "1 sent" in sync(root)
+    assert "0 sent" in sync(root)
+    task = only(server.tasks)
+    assert (task["status"], losses(server.events)) == ("completed", LOSSES)
+    assert server.console(task) == (folder / "output.log").read_text()
+    assert server.files[only(server.models)["uri"]] == b"weights"
+
+
+@pytest.mark.slow
+def test_a_mirror_that_overstays_is_killed(server, root, capsys, monkeypatch):
+    monkeypatch.setattr(mirror, "LAST_CALL", 0)
+    server.fault = lambda endpoint: "stall"
+    with mirror.follow(start_run(root)):
+        wait_for(lambda: server.calls)
+    assert "too slow" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_tracking_comes_back_when_the_server_does(server, root, capsys, monkeypatch):
+    monkeypatch.setattr(mirror, "PAUSE", 0.1)
+    server.fault = lambda endpoint: "drop" if len(server.calls) <= 6 else None  # two mirrors give up
+    folder = start_run(root)
+    with mirror.follow(folder):
+        wait_for(lambda: server.events)
+        finish(folder)
+    assert only(server.tasks)["status"] == "completed"
+    assert capsys.readouterr().out.count("Warning") == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_the_mirror_records_its_parents_end_and_leaves(server, root, number):
+    script = """
+import pathlib, signal, sys, time
+from tracking import mirror
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with mirror.follow(pathlib.Path(sys.argv[1])):
+    time.sleep(100)
+"""
+    command = [sys.executable, "-c", script, start_run(root)]
+    with subprocess.Popen(command, cwd=TEMPLATES, start_new_session=True, stderr=subprocess.DEVNULL) as parent:
+        wait_for(lambda: server.events)
+        child = only(psutil.Process(parent.pid).children())
+        os.killpg(parent.pid, number)  # the whole group, as a terminal does
+
+    def is_gone():
+        try:
+            return child.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_for(is_gone)
+    assert only(server.tasks)["status"] == "stopped"
+
+
+# Offline
+
+
+def test_offline_needs_no_credentials_and_continues_its_task(offline, root, hosts):
+    mirror.check_credentials()
+    folder = start_run(root, lines=TRAIN[:3])
+    with mirror.follow(folder):
+        pass
+    assert only(stored(offline))["status"] == "stopped"
+    write_lines(folder / "metrics.jsonl", TRAIN[:1])
+    with mirror.follow(folder):
+        write_lines(folder / "metrics.jsonl", TRAIN[1:], "a")
+        finish(folder, "diverged")
+    write_lines(folder / "output.log", ["a late line"], "a")
+    sync(root)
+    task = only(stored(offline))
+    assert (task["name"], task["project_name"], task["status"]) == ("dyck/a", "study (1)", "failed")
+    assert task["hyperparams"]["model"]["num_layers"]["value"] == "2"
+    assert losses(task["metrics"]) == LOSSES
+    assert final_scores(task["metrics"])["test_16_sequence_accuracy"] == 0.5
+    assert table(task["metrics"], "Predictions")[3] == ["0"]
+    console = "\n".join(event["msg"] for event in task["log"])
+    assert (console.count("100% of step 10 · é"), console.count("a late line")) == (1, 1)
+    assert Path(only(task["offline_output_models"])["weights"]["weights_filename"]).read_bytes() == b"weights"
+    assert hosts.read_text() == ""
+
+
+# In a generated project
+
+
+@pytest.mark.slow
+def test_tracking_changes_no_result_and_sync_sends_untracked_runs(server, tmp_path):
+    project = generate(tmp_path, "--dataset", "dyck")
+    script = "import runpy, sys\ntry: runpy.run_path('main.py', run_name='__main__')\n"
+    script += "finally: print('imported:', 'clearml' in sys.modules)"
+    assert "imported: False" in python(project, "-c", script, *tiny("logger=clearml", "seed=5")).stdout
+    assert only(server.tasks)["status"] == "completed"
+    python(project, "main.py", *tiny("logger=none", "seed=5"))
+    first, second = run_folders(project)
+    assert result_of(first)["splits"] == result_of(second)["splits"]
+    assert (first / "metrics.jsonl").read_text() == (second / "metrics.jsonl").read_text()
+    python(project, "sync.py")
+    assert "0 sent, 2 already there" in python(project, "sync.py").stdout
+    for folder in (first, second):
+        task = named(server, f"{folder.parent.name}/{folder.name}")
+        assert server.console(task) == (folder / "output.log").read_text()
+        assert server.files[task["models"]["output", "best"]["uri"]] == (folder / "best.pt").read_bytes()
+        scores = final_scores(server.sent("training_stats_scalar", task))
+        assert scores["test_16_loss"] == result_of(folder)["splits"]["test_16"]["loss"]
