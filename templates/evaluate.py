@@ -42,7 +42,7 @@ def main(
     sizes_of(experiment.task, entries, "--lengths")
     splits = {split_name(entry): experiment.data.test_split(entry) for entry in entries} or experiment.data.splits
     for name, examples in splits.items():
-        check_fits(experiment.model, examples, name)
+        check_fits(experiment.max_length, int(examples.lengths.max()), name)
     path = run_dir / f"{checkpoint or config.trainer.select}.pt"
     step, scores, _ = score_checkpoint(build_evaluator(experiment.model), experiment, path, splits)
     record = {"format": run_folder.FORMAT, "checkpoint": path.name, "scored_step": step, "splits": scores}

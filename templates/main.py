@@ -41,7 +41,7 @@ def main(settings: Positional[tuple[str, ...]] = (), resume: Path | None = None)
         with run_folder.claim(folder):
             return int(run(experiment, folder)["status"] != "completed")
     except Interrupted as stop:
-        return 128 + stop.signal
+        return 128 + stop.signals[0]
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from training import metrics
 from training.batches import Batch
-from training.checkpoints import Checkpoints, Progress
+from training.checkpoints import Checkpoints, Progress, snapshot
 from training.experiment import Experiment
 from training.scoring import score
 
@@ -40,7 +40,8 @@ class Trainer:
         self.compute_loss = torch.compile(self.loss, dynamic=False) if self.config.compile else self.loss
         self.progress = Progress()
         # Add anything of your own that has a state_dict, and a resumed run gets it back.
-        self.checkpoints = Checkpoints(folder, {"model": self.model, "optimizer": self.optimizer}, self.device)
+        saved = {"model": self.model, "optimizer": self.optimizer}
+        self.checkpoints = Checkpoints(folder, experiment.task, saved, self.device)
 
         self.engine = Engine(self.train_step)
         self.val_evaluator, self.stage_evaluator = build_evaluator(self.model), build_evaluator(self.model)
@@ -78,9 +79,8 @@ class Trainer:
         if step <= warmup:
             share = step / warmup
         else:
-            share = (
-                floor + (1 - floor) * (1 + math.cos(math.pi * (step - warmup) / (self.data.total_steps - warmup))) / 2
-            )
+            angle = math.pi * (step - warmup) / (self.data.total_steps - warmup)
+            share = floor + (1 - floor) * (1 + math.cos(angle)) / 2
         for group, peak in zip(self.optimizer.param_groups, self.peak_lrs, strict=True):
             group["lr"] = peak * share
 
@@ -89,9 +89,8 @@ class Trainer:
         if progress.step > progress.logged_at:
             loss = float(progress.loss_sum) / (progress.step - progress.logged_at)
             progress.loss_sum, progress.logged_at = 0.0, progress.step
-            self.log(
-                {"step": progress.step, "split": "train", "loss": loss, "lr": self.optimizer.param_groups[0]["lr"]}
-            )
+            lr = float(self.optimizer.param_groups[0]["lr"])
+            self.log({"step": progress.step, "split": "train", "loss": loss, "lr": lr})
             if not math.isfinite(loss):
                 self.stop("diverged")
 
@@ -108,13 +107,7 @@ class Trainer:
 
         rank = [scores["sequence_accuracy"], -scores["loss"]]  # the loss breaks ties
         if progress.best is None or rank > progress.best["rank"]:
-            weights = {name: tensor.to("cpu", copy=True) for name, tensor in self.model.state_dict().items()}
-            progress.best = {
-                "model": weights,
-                "step": progress.step,
-                "stage_starts": [*progress.stage_starts],
-                "rank": rank,
-            }
+            progress.best = snapshot(self.model, self.experiment.task, progress) | {"rank": rank}
             progress.evaluations_since_best = 0
         elif len(progress.stage_starts) == len(self.data.stages):  # patience begins after any curriculum
             progress.evaluations_since_best += 1

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from tasks.base import Task
 from training import run_folder
 from training.errors import UserError
 
@@ -24,6 +25,7 @@ class Progress:
     loss_sum: Any = 0.0  # since `logged_at`; it stays on the device
     stop_reason: str | None = None
     sources: list[str] = field(default_factory=list)  # the hash of each version of the code that worked on the run
+    data_files: list[str] = field(default_factory=list)  # the hash of each
     best: dict[str, Any] | None = None  # the contents of best.pt
 
 
@@ -49,6 +51,23 @@ def read(path: Path) -> dict[str, Any]:
     return contents
 
 
+def snapshot(model: torch.nn.Module, task: Task, progress: Progress) -> dict[str, Any]:
+    """The weights, and what it takes to score them: what their ids mean, and how far training had got."""
+    weights = {name: tensor.to("cpu", copy=True) for name, tensor in model.state_dict().items()}
+    return {"model": weights, "step": progress.step, "stage_starts": [*progress.stage_starts], **_names(task)}
+
+
+def _names(task: Task) -> dict[str, list[str]]:
+    return {"vocabulary": task.vocabulary, "classes": task.classes}
+
+
+def read_for(task: Task, path: Path) -> dict[str, Any]:
+    saved = read(path)
+    if any(saved.get(key) != names for key, names in _names(task).items()):
+        raise UserError(f"{path} was trained with other tokens or labels than {task.name} has now.")
+    return saved
+
+
 def load_into(part: Any, state: Any, path: Path) -> None:
     try:
         part.load_state_dict(state)
@@ -59,9 +78,9 @@ def load_into(part: Any, state: Any, path: Path) -> None:
 class Checkpoints:
     """Saves and restores a run's progress, its random state, and `parts`: objects that have a state_dict."""
 
-    def __init__(self, folder: Path, parts: dict[str, Any], device: torch.device) -> None:
+    def __init__(self, folder: Path, task: Task, parts: dict[str, Any], device: torch.device) -> None:
         self.last, self.best, self.metrics = folder / "last.pt", folder / "best.pt", folder / "metrics.jsonl"
-        self.parts, self.device = parts, device
+        self.task, self.parts, self.device = task, parts, device
         self.accelerator = None if device.type == "cpu" else torch.get_device_module(device)
         self.best_written: dict[str, Any] | None = None
 
@@ -74,7 +93,7 @@ class Checkpoints:
             random_states[self.device.type] = self.accelerator.get_rng_state(self.device)
         states = {name: part.state_dict() for name, part in self.parts.items()}
         fields = vars(progress) | {"loss_sum": float(progress.loss_sum)}
-        _write(self.last, states | fields | {"random": random_states, "metrics_size": metrics_size})
+        _write(self.last, states | fields | _names(self.task) | {"random": random_states, "metrics_size": metrics_size})
         self._write_best(progress)
 
     def _write_best(self, progress: Progress) -> None:
@@ -86,7 +105,7 @@ class Checkpoints:
         """Goes back to the last save, or to the start, and drops whatever was recorded after it."""
         progress, metrics_size = Progress(), 0
         if self.last.exists():
-            saved = read(self.last)
+            saved = read_for(self.task, self.last)
             for name, part in self.parts.items():
                 if name not in saved:
                     raise UserError(f'{self.last} was saved without "{name}", which the trainer now keeps.')

@@ -88,11 +88,12 @@ def arguments(section: str, block: Component) -> tuple[Callable[..., Any], dict[
 
 def build(section: str, block: Component, expected: type, **supplied: Any) -> Any:
     target, checked = arguments(section, block)
+    checked |= {name: value for name, value in supplied.items() if name in parameters(target)}
     wrong_kind = UserError(f'{section}._target_="{block["_target_"]}" is not a {expected.__name__}.')
     if isinstance(target, type) and not issubclass(target, expected):
         raise wrong_kind
     try:
-        built = target(**checked, **{name: value for name, value in supplied.items() if name in parameters(target)})
+        built = target(**checked)
     except ValueError as error:
         message = str(error).rstrip(".")
         raise UserError(f"{message}." if f"{section}." in message else f"{section}: {message}.") from None

@@ -12,6 +12,11 @@ from typing import TextIO
 from tqdm import tqdm
 
 
+def percent(share: float | None) -> str:
+    """Only a perfect score reads 100.0%."""
+    return "-" if share is None else f"{min(share, 0.999) if share < 1 else share:.1%}"
+
+
 class _Tee(io.TextIOBase):
     def __init__(self, log: TextIO, screen: TextIO | None) -> None:
         self.log, self.screen, self.pending = log, screen, ""
@@ -34,8 +39,8 @@ def logged_to(path: Path, quiet: bool) -> Iterator[None]:
     """Whatever is printed goes to the file, and to the screen unless `quiet`."""
     with (
         path.open("a", encoding="utf-8", buffering=1) as log,
-        redirect_stdout(_Tee(log, None if quiet else sys.stdout)),  # type: ignore[type-var]
-        redirect_stderr(_Tee(log, None if quiet else sys.stderr)),  # type: ignore[type-var]
+        redirect_stdout(_Tee(log, None if quiet else sys.stdout)),
+        redirect_stderr(_Tee(log, None if quiet else sys.stderr)),
     ):
         yield
 

@@ -113,6 +113,15 @@ class Data:
         self.lengths[name] = list(self.task.sizes(span(entry)))
         return Source(self.task, self.config, name, "test", self.lengths[name]).first(self.config.data.eval_size)
 
+    def longest(self) -> dict[str, int]:
+        """The most tokens that an example has, for each part of the data."""
+        parts = {stage.name: stage.batches(0).examples for stage in self.stages} | self.splits
+        keys = {"stage": "curriculum", "train": "train_lengths", "val": "train_lengths", "test": "test_lengths"}
+        return {
+            f"{name} (data.{keys[name.split('_')[0]]})" if self.lengths else name: int(examples.lengths.max())
+            for name, examples in parts.items()
+        }
+
     def seen(self, steps: int, stage_starts: Sequence[int]) -> Iterator[Examples]:
         """What a run has trained on after so many steps, given the steps at which its stages began."""
         for stage, start, end in zip(self.stages, stage_starts, [*stage_starts[1:], steps], strict=False):

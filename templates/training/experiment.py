@@ -1,5 +1,6 @@
 """From a config to a task, data, a model and an optimizer that fit each other."""
 
+import hashlib
 from collections.abc import Iterable
 
 import torch
@@ -8,7 +9,6 @@ from torch.optim import Optimizer
 
 from config import Config, span
 from tasks.base import Task
-from tasks.examples import Examples
 from training import components
 from training.data import Data
 from training.errors import UserError
@@ -33,6 +33,10 @@ def build_task(config: Config) -> Task:
     except (ValueError, AttributeError) as error:
         raise UserError(f"task: {error}.") from None
     return task
+
+
+def file_hashes(task: Task) -> list[str]:
+    return [hashlib.sha256(path.read_bytes()).hexdigest() for path in task.data_files()]
 
 
 def build_model(config: Config, task: Task) -> nn.Module:
@@ -63,8 +67,7 @@ def build_optimizer(config: Config, params: Iterable[nn.Parameter], device: torc
     return components.build("optimizer", block, Optimizer, params=params)
 
 
-def check_fits(model: nn.Module, examples: Examples, what: str) -> None:
-    limit, longest = getattr(model, "max_length", None), int(examples.lengths.max())
+def check_fits(limit: int | None, longest: int, what: str) -> None:
     if limit and longest > limit:
         raise UserError(
             f"{what} has examples of {longest} tokens, but the model has positions for model.max_positions={limit}."
@@ -78,9 +81,9 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
     return precision == "bf16" or (precision == "auto" and supported)
 
 
-def resolved(config: Config, *, defaults: bool = True) -> Config:
-    """The config with every default of its three `_target_` blocks written out, or with none."""
-    blocks = {name: components.resolve(name, getattr(config, name), defaults=defaults) for name in components.SUPPLIED}
+def resolved(config: Config) -> Config:
+    """The config with every default of its three `_target_` blocks written out."""
+    blocks = {name: components.resolve(name, getattr(config, name), defaults=True) for name in components.SUPPLIED}
     return config.model_copy(update=blocks)
 
 
@@ -96,9 +99,6 @@ class Experiment:
         self.model = build_model(config, self.task).to(self.device)
         self.optimizer = build_optimizer(config, self.model.parameters(), self.device)
         self.data = Data(self.task, config, self.device)
-        for stage in self.data.stages:
-            key = "data.train_lengths" if stage.name == "train" else "data.curriculum"
-            check_fits(self.model, stage.batches(0).examples, key if config.data.train_lengths else "train")
-        for name, examples in self.data.splits.items():
-            key = "data.train_lengths" if name == "val" else "data.test_lengths"
-            check_fits(self.model, examples, f"{name} ({key})" if config.data.train_lengths else name)
+        self.max_length: int | None = getattr(self.model, "max_length", None)
+        for what, tokens in self.data.longest().items():
+            check_fits(self.max_length, tokens, what)

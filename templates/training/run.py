@@ -16,16 +16,16 @@ from tracking.board import Board
 from trainer import Trainer, build_evaluator
 from training import console, run_folder
 from training.errors import UserError
-from training.experiment import Experiment
+from training.experiment import Experiment, file_hashes
 from training.provenance import provenance
-from training.scoring import percent, score_checkpoint
+from training.scoring import score_checkpoint
 
 
 class Interrupted(BaseException):
     """A signal stopped the run, which can be resumed."""
 
-    def __init__(self, signal: int) -> None:
-        self.signal = signal
+    def __init__(self, signals: list[int]) -> None:
+        self.signals = signals
 
 
 def run(experiment: Experiment, folder: Path, sweep: Path | None = None) -> dict[str, Any]:
@@ -41,11 +41,15 @@ def run(experiment: Experiment, folder: Path, sweep: Path | None = None) -> dict
             if board:
                 board.log(record)
             if record["split"] == "val":
-                accuracy = percent(record["sequence_accuracy"])
+                accuracy = console.percent(record["sequence_accuracy"])
                 print(f"step {record['step']}: val loss {record['loss']:.4f}, sequence accuracy {accuracy}")
 
         trainer = Trainer(experiment, folder, log)
         progress = trainer.progress = trainer.checkpoints.restore()
+        files = file_hashes(experiment.task)
+        if progress.step and files != progress.data_files:
+            raise UserError(f"The task's data files have changed since {folder} began, so it cannot go on.")
+        progress.data_files = files
         progress.sources = sorted({*progress.sources, origin["source_hash"]})
         (folder / "result.json").unlink(missing_ok=True)
         if config.logger == "tensorboard":
@@ -72,7 +76,7 @@ def run(experiment: Experiment, folder: Path, sweep: Path | None = None) -> dict
             if progress.stop_reason is None:
                 where = shlex.quote(run_folder.shown(folder))
                 print(f"Stopped at step {progress.step}. To go on: python main.py --resume {where}")
-                raise Interrupted(signals[0])
+                raise Interrupted(signals)
             if progress.stop_reason == "diverged":
                 outcome["status"] = "diverged"
                 print(
@@ -101,7 +105,9 @@ def run(experiment: Experiment, folder: Path, sweep: Path | None = None) -> dict
         if board:
             board.log_result(result)
         run_folder.write(folder / "result.json", run_folder.to_json(result, indent=2).encode())
-        return result
+    if signals and sweep:  # too late to stop this run, but not the next
+        raise Interrupted(signals)
+    return result
 
 
 def _score(experiment: Experiment, folder: Path, signals: list[int]) -> dict[str, Any]:
@@ -110,7 +116,7 @@ def _score(experiment: Experiment, folder: Path, signals: list[int]) -> dict[str
     def stop_if_asked() -> None:
         if signals:
             print("Stopped while scoring. Resume the run to score it.")
-            raise Interrupted(signals[0])
+            raise Interrupted(signals)
 
     config, data, evaluator = experiment.config, experiment.data, build_evaluator(experiment.model)
     evaluator.add_event_handler(Events.ITERATION_STARTED, stop_if_asked)

@@ -52,7 +52,7 @@ def create(config: Config, name: str | None = None) -> Path:
     draft = folder.with_name(f".{folder.name}-{secrets.token_hex(4)}")
     try:
         draft.mkdir(parents=True)
-        write(draft / "config.yaml", yaml_io.dump(config.model_dump(mode="json")).encode())
+        write_config(draft, config)
         draft.rename(folder)
     except OSError as error:
         if not folder.exists():
@@ -60,9 +60,13 @@ def create(config: Config, name: str | None = None) -> Path:
     return folder
 
 
+def write_config(folder: Path, config: Config) -> None:
+    write(folder / "config.yaml", yaml_io.dump(config.model_dump(mode="json")).encode())
+
+
 def write(path: Path, data: bytes) -> None:
     """Replaces a file whole or not at all, even if the disk fills up or the power fails."""
-    draft = path.with_name(f".{path.name}.tmp")
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         with draft.open("wb") as file:
             file.write(data)
@@ -118,6 +122,8 @@ def claim(folder: Path) -> Iterator[None]:
     except Timeout:
         raise BusyError(f"{shown(folder)} is in use by another process.") from None
     try:
+        for draft in folder.glob(".*.pt.*.tmp"):  # of a save that was killed
+            draft.unlink()
         yield
     finally:
         lock.release()

@@ -11,6 +11,7 @@ from ignite.engine import Engine
 from tasks.examples import Examples
 from training import audit, checkpoints, samples
 from training.batches import Batches
+from training.console import percent
 from training.experiment import Experiment
 from training.sampling import stream
 
@@ -42,7 +43,8 @@ def score_checkpoint(
     evaluator: Engine, experiment: Experiment, path: Path, splits: dict[str, Examples]
 ) -> tuple[int, dict[str, Scores], list[dict[str, str]]]:
     """Prints and returns the checkpoint's step, its scores on each split, and some of its predictions."""
-    saved, task, data = checkpoints.read(path), experiment.task, experiment.data
+    task, data = experiment.task, experiment.data
+    saved = checkpoints.read_for(task, path)
     checkpoints.load_into(experiment.model, saved["model"], path)
     seen = audit.overlap(task, splits, data.seen(saved["step"], saved["stage_starts"]))
     scores, predictions = {}, []
@@ -60,11 +62,6 @@ def score_checkpoint(
     for warning in audit.overlap_warnings(seen) + new_tokens:
         print(warning)
     return saved["step"], scores, predictions
-
-
-def percent(share: float | None) -> str:
-    """Only a perfect score reads 100.0%."""
-    return "-" if share is None else f"{min(share, 0.999) if share < 1 else share:.1%}"
 
 
 def table(scores: dict[str, Scores]) -> str:

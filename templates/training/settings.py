@@ -58,17 +58,17 @@ def override(block: Any, path: list[str], value: Any) -> Any:
     return value
 
 
-def validate(schema: TypeAdapter[Any], value: Any, key: str = "") -> Any:
-    """The value as the schema reads it, or a UserError about its first fault."""
+def validate(schema: TypeAdapter[Any], value: Any, key: str = "", model: type[BaseModel] = Config) -> Any:
+    """The value as the schema reads it, or a UserError about its first fault. `model` has the keys to suggest."""
     try:
         checked = schema.validate_python(value)
     except ValidationError as error:
-        raise UserError(_explain(error, value, key)) from None
+        raise UserError(_explain(error, value, key, model)) from None
     _refuse_booleans_as_numbers(value, checked, key)
     return checked
 
 
-def _explain(error: ValidationError, value: Any, key: str) -> str:
+def _explain(error: ValidationError, value: Any, key: str, model: type[BaseModel]) -> str:
     # A misspelt key is also a missing one, and the misspelling says more.
     fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     path = [key] if key else []
@@ -78,7 +78,7 @@ def _explain(error: ValidationError, value: Any, key: str) -> str:
             value = value.get(part)
     name = ".".join(path)
     if fault["type"] == "extra_forbidden":
-        return f'Unknown key "{name}". {suggest(name, _dotted_keys(Config))}'
+        return f'Unknown key "{name}". {suggest(name, _dotted_keys(model))}'
     if fault["type"] == "missing":
         return f'The key "{name}" is missing.'
     reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")

@@ -1,0 +1,149 @@
+"""Checks every run of a sweep before any starts, and gives each its identity."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+
+from config import Config
+from sweeping.grid import Settings, Sweep
+from sweeping.manifest import Run
+from tasks.base import Task
+from training import components, experiment, run_folder, yaml_io
+from training.batches import CPU
+from training.data import Data, check_data
+from training.errors import UserError, suggest
+from training.sampling import draw, sizes_of, stream
+from training.settings import PROJECT, make_config
+
+T = TypeVar("T")
+ABSENT = object()
+NO_EFFECT: dict[str, Any] = {"logger": True, "output": True, "trainer": {"log_every_steps", "log_samples"}}
+
+
+def lookup(values: Any, key: str) -> Any:
+    for part in key.split("."):
+        values = values.get(part, ABSENT) if isinstance(values, dict) else ABSENT
+    return values
+
+
+def dotted_keys(values: Settings) -> list[str]:
+    return [*values, *(f"{name}.{key}" for name, block in values.items() if isinstance(block, dict) for key in block)]
+
+
+def matches(values: Settings, pattern: Settings) -> bool:
+    """Whether each key has the pattern's value, or one of a list of them."""
+    return all(
+        any(lookup(values, key) in (each, [each]) for each in [wanted, *(wanted if isinstance(wanted, list) else [])])
+        for key, wanted in pattern.items()
+    )
+
+
+class Planner:
+    """Runs share most of their blocks, so each check is made once for each distinct thing that it depends on."""
+
+    def __init__(self, here: bool) -> None:
+        self.here = here  # whether the runs will use this machine's devices
+        self.known: dict[str, Any] = {}
+
+    def once(self, key: list[Any], work: Callable[[], T]) -> T:
+        text = repr(key)
+        if text not in self.known:
+            self.known[text] = work()
+        return self.known[text]
+
+    def block(self, config: Config, name: str, defaults: bool) -> dict[str, Any]:
+        block = getattr(config, name)
+        return self.once([name, block, defaults], lambda: components.resolve(name, block, defaults=defaults))
+
+    def config(self, base: Any, overrides: Settings) -> Config:
+        config = make_config(self.once(["base", base], lambda: yaml_io.read(PROJECT / str(base))), overrides)
+        return config.model_copy(update={name: self.block(config, name, True) for name in components.SUPPLIED})
+
+    def task(self, config: Config) -> Task:
+        wants = components.parameters(components.locate("task", config.task["_target_"]))
+        key = [
+            "task",
+            config.task,
+            "seed" in wants and config.seed,
+            "train_sizes" in wants and config.data.train_lengths,
+        ]
+        return self.once(key, lambda: experiment.build_task(config))
+
+    def check(self, config: Config, task: Task) -> None:
+        if self.here:
+            precision = config.trainer.precision
+            self.once(
+                [config.device, precision],
+                lambda: experiment.uses_bf16(precision, experiment.pick_device(config.device)),
+            )
+        weights = [torch.nn.Parameter(torch.zeros(1))]
+        self.once(["optimizer", config.optimizer], lambda: experiment.build_optimizer(config, weights, CPU))
+        data_key = ["data", config.task, config.data, config.trainer.epochs is None]
+        longest = self.once(data_key, lambda: self.longest_examples(config, task))
+
+        def position_limit() -> int | None:
+            with torch.device("meta"):  # shapes without weights
+                return getattr(experiment.build_model(config, task), "max_length", None)
+
+        needs = [task.name, task.kind, task.predicts_input, task.ends_in_eos, bool(task.input_size)]
+        # Any other fault of a model is left for its run to report, with a traceback and a row of its own.
+        with suppress(RuntimeError, ArithmeticError, AssertionError, LookupError, TypeError, AttributeError):
+            limit = self.once(["model", config.model, needs], position_limit)
+            for what, tokens in longest.items():
+                experiment.check_fits(limit, tokens, what)
+
+    def longest_examples(self, config: Config, task: Task) -> dict[str, int]:
+        check_data(task, config)
+        if config.data.disjoint or not config.data.train_lengths:  # only building the splits can tell
+            return Data(task, config).longest()
+
+        def tokens(n: int) -> int:
+            return int(draw(task, 32, n, stream(0, "probe")).lengths.max())
+
+        keys = [key for key in ("train_lengths", "test_lengths", "curriculum") if getattr(config.data, key)]
+        largest = {f"data.{key}": sizes_of(task, getattr(config.data, key), key)[-1] for key in keys}
+        return {key: self.once(["tokens", config.task, n], partial(tokens, n)) for key, n in largest.items()}
+
+    def run_id(self, config: Config, task: Task) -> str:
+        """A hash of what decides the result. Defaults are left out, so that a new key changes no run's identity."""
+        values = config.model_dump(mode="json", exclude_defaults=True, exclude=NO_EFFECT)
+        values |= {name: self.block(config, name, False) for name in components.SUPPLIED}
+        values["files"] = self.once(["files", config.task], lambda: experiment.file_hashes(task))
+        text = json.dumps({key: value for key, value in values.items() if value not in ({}, [])}, sort_keys=True)
+        return "v1-" + hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def plan(sweep: Sweep, only: Settings, here: bool) -> list[Run]:
+    """The sweep's distinct runs, or those that match `only`."""
+    planner, runs, columns = Planner(here), dict[str, Run](), sweep.columns
+    unmet = dict.fromkeys(key for pattern in [*sweep.exclude, only] for key in pattern)
+    for combination in sweep.combinations():
+        overrides = {key: value for key, value in sweep.set.items() if key not in combination} | combination
+        base = overrides.pop("base", sweep.base)
+        try:
+            config = planner.config(base, overrides)
+            values = config.model_dump(mode="json") | {"base": base}
+            unmet = {key: None for key in unmet if lookup(values, key) is ABSENT and key != "dataset"}
+            if any(matches(values, pattern) for pattern in sweep.exclude):
+                continue
+            task = planner.task(config)
+            values["dataset"] = task.name
+            if any(matches(values, pattern) for pattern in sweep.exclude) or not matches(values, only):
+                continue
+            planner.check(config, task)
+        except UserError as error:
+            settings = " ".join(f"{key}={yaml_io.inline(value)}" for key, value in combination.items())
+            raise UserError(f"Nothing was run. In the run with {settings or 'the base config'}:\n{error}") from None
+        run_id = planner.run_id(config, task)
+        swept = {key: value for key in columns if (value := lookup(values, key)) is not ABSENT}
+        runs.setdefault(run_id, Run(run_id, config, run_folder.runs_folder(config) / run_id, task.name, swept))
+    for key in unmet:
+        raise UserError(f'Unknown key "{key}" in `exclude` or --only. {suggest(key, dotted_keys(values))}')
+    if not runs:
+        raise UserError("The sweep has no runs left after `exclude` and --only.")
+    return list(runs.values())
