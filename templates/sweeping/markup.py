@@ -1,6 +1,7 @@
 """The aggregated table, as Markdown and as LaTeX."""
 
 import re
+import textwrap
 from statistics import fmean
 from typing import NamedTuple
 
@@ -78,23 +79,30 @@ def latex(table: Table) -> str:
 
     long = len(table.rows) > 40
     environment = "longtable" if long else "tabular"
-    lines = [rf"% Needs \usepackage{{booktabs{',longtable' if long else ''}}}.", r"\begingroup\footnotesize"]
-    lines.append(r"\setlength{\tabcolsep}{4pt}")
-    for block in _blocks(table):
-        header, *rows = (" & ".join(escape(row[i]) for i in block) + r" \\" for row in [table.header, *table.rows])
-        alignment = "".join("l" if index < table.settings else "r" for index in block)
-        lines.append(rf"\noindent\begin{{{environment}}}{{{alignment}}}".removeprefix(r"\noindent" if long else ""))
-        lines += [r"\toprule", header, r"\midrule" + (r"\endhead" if long else ""), *rows, r"\bottomrule"]
+    sides = ["l" if index < table.settings else "r" for index in range(len(table.header))]
+    stacks = [textwrap.wrap(name, 13, break_long_words=False) or [""] for name in table.header]
+    header = [
+        rf"\shortstack[{side}]{{" + r"\\".join(map(escape, stack)) + "}" if len(stack) > 1 else escape(stack[0])
+        for side, stack in zip(sides, stacks, strict=True)
+    ]
+    cells = [header, *([*map(escape, row)] for row in table.rows)]
+    widths = [2 + max(map(len, [*stack, *(row[i] for row in table.rows)])) for i, stack in enumerate(stacks)]
+
+    lines = [rf"% Needs \usepackage{{booktabs{',longtable' if long else ''}}}."]
+    lines.append(r"\begingroup\footnotesize\setlength{\tabcolsep}{4pt}\setlength{\parindent}{0pt}")
+    for block in _blocks(widths, table.settings):
+        top, *rows = (" & ".join(row[i] for i in block) + r" \\" for row in cells)
+        lines.append(rf"\begin{{{environment}}}{{{''.join(sides[i] for i in block)}}}")
+        lines += [r"\toprule", top, r"\midrule" + (r"\endhead" if long else ""), *rows, r"\bottomrule"]
         lines.append(rf"\end{{{environment}}}\par\medskip")
-    return "\n".join([*lines, rf"\noindent {escape(table.note)}\par", r"\endgroup", ""])
+    return "\n".join([*lines, escape(table.note) + r"\par", r"\endgroup", ""])
 
 
-def _blocks(table: Table, page_width: int = 110) -> list[list[int]]:
+def _blocks(widths: list[int], settings: int, page_width: int = 124) -> list[list[int]]:
     """The columns of each part of a table that is wider than a page, in characters. Each repeats the settings."""
-    widths = [2 + max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
     blocks: list[list[int]] = []
-    for index in range(table.settings, len(widths)):
+    for index in range(settings, len(widths)):
         if not blocks or sum(widths[i] for i in [*blocks[-1], index]) > page_width:
-            blocks.append(list(range(table.settings)))
+            blocks.append(list(range(settings)))
         blocks[-1].append(index)
     return blocks
