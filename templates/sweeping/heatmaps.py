@@ -149,8 +149,9 @@ def _draw_boundary(ax: Axes, view: View, panel: Panel) -> None:
             edge = sum(int(row) > int(depth) + 2 for depth in panel.columns)
         xs += [edge, edge]
         ys += [j, j + 1]
-    halo = withStroke(linewidth=1.9, foreground="white")
-    ax.plot(xs, ys, color="#D55E00", linewidth=1.2, path_effects=[halo], clip_on=False, zorder=2.5, in_layout=False)
+    weight = 2 if len(panel.columns) <= 8 else 1.2  # in narrow cells a thick line would touch the numbers
+    halo = withStroke(linewidth=1.6 * weight, foreground="white")
+    ax.plot(xs, ys, color="#D55E00", lw=weight, path_effects=[halo], clip_on=False, zorder=2.5, in_layout=False)
 
 
 def _note(view: View, panels: list[Panel]) -> str:
