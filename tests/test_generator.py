@@ -63,7 +63,7 @@ def test_init_prints_what_it_wrote_and_imports_nothing_heavy(tmp_path):
     shown = sorted(line.split("── ")[1].rstrip("/") for line in done.stdout.splitlines() if "── " in line)
     assert shown == sorted(path.name for path in (tmp_path / "my exp").rglob("*"))
     assert "cd 'my exp'\n  pip install -e ." in done.stdout
-    assert not re.search(r"\| +(torch|pydantic|questionary)$", done.stderr, re.MULTILINE)
+    assert not re.search(r"\| +(torch|pydantic|questionary|typeguard)$", done.stderr, re.MULTILINE)
 
 
 def test_the_same_answers_give_the_same_bytes(tmp_path):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import tyro
-from tyro.conf import FlagCreatePairsOff, Positional, UseAppendAction, arg
+from tyro.conf import FlagCreatePairsOff, Positional, arg
 
 from trainite import catalog
 from trainite.answers import DEFAULT_DIRECTORY, Answers, Logger
@@ -20,18 +20,19 @@ def _option(text: str, metavar: str | None = None, default: str | None = None) -
     return arg(help=text, metavar=metavar, help_behavior_hint=None if default is None else f"(default: {default})")
 
 
-def _names_option(entries: Sequence[catalog.Entry], default: str) -> object:
+def _names_option(entries: Sequence[catalog.Entry]) -> object:
     names = ", ".join(entry.name for entry in entries)
-    return _option(f"One or more of: {names}. The first goes in config.yaml.", "NAME...", default)
+    return _option(f"One or more of: {names}. The first goes in config.yaml.", "NAME...")
 
 
-@dataclass(kw_only=True)
+@dataclass
 class InitFlags:
     """Write a new project. Without arguments, on a terminal, ask what it should hold."""
 
     directory: Annotated[Positional[str], _option("The folder to create.", "[DIR]", DEFAULT_DIRECTORY)] = NOT_GIVEN
-    dataset: Annotated[UseAppendAction[Groups], _names_option(catalog.datasets(), catalog.DEFAULT_DATASET)]
-    model: Annotated[UseAppendAction[Groups], _names_option(catalog.MODELS, catalog.DEFAULT_MODEL)]
+    # These two are here for the help; _take_groups reads them.
+    dataset: Annotated[str, _names_option(catalog.datasets())] = catalog.DEFAULT_DATASET
+    model: Annotated[str, _names_option(catalog.MODELS)] = catalog.DEFAULT_MODEL
     trainer: Annotated[Literal["decoder-trainer"], _option("The training loop.")] = "decoder-trainer"
     logger: Annotated[Logger, _option("Where runs are mirrored.")] = Answers.logger
     early_stopping: Annotated[bool, _option("Stop when validation stops improving.")] = False
@@ -53,16 +54,17 @@ def init(arguments: list[str]) -> None:
         create_project(*ask())
         return
 
+    arguments, datasets, models = _take_groups(arguments)
     flags = tyro.cli(InitFlags, args=arguments, prog="trainite init")
     directory = flags.directory
     if directory == NOT_GIVEN:
-        directory = _take_folder(flags.dataset, catalog.datasets()) or _take_folder(flags.model, catalog.MODELS)
+        directory = _take_folder(datasets, catalog.datasets()) or _take_folder(models, catalog.MODELS)
         directory = directory or DEFAULT_DIRECTORY
     typed = {word.replace("_", "-").replace("--no-", "--") for word in arguments}
     answers = Answers(
         name=folder_name(directory),
-        datasets=_names("dataset", flags.dataset, catalog.datasets()) or Answers.datasets,
-        models=_names("model", flags.model, catalog.MODELS) or Answers.models,
+        datasets=_names("dataset", datasets, catalog.datasets()) or Answers.datasets,
+        models=_names("model", models, catalog.MODELS) or Answers.models,
         trainer=flags.trainer,
         logger=flags.logger,
         early_stopping=flags.early_stopping if "--early-stopping" in typed else None,
@@ -82,6 +84,23 @@ def show_catalog(arguments: list[str]) -> None:
         for entry in entries:
             aliases = f" (also: {', '.join(entry.aliases)})" if entry.aliases else ""
             print(f"  {entry.name:{width}}  {entry.summary}{aliases}")
+
+
+def _take_groups(arguments: list[str]) -> tuple[list[str], Groups, Groups]:
+    """Sets `--dataset` and `--model` apart. tyro can read lists too, but imports a slow type checker to do it."""
+    groups: dict[str, Groups] = {"--dataset": [], "--model": []}
+    rest: list[str] = []
+    current = rest
+    for word in arguments:
+        flag, _, value = word.partition("=")
+        if flag in groups and "--" not in rest:
+            current = [value] if value else []
+            groups[flag].append(current)
+            continue
+        if word.startswith("-"):
+            current = rest
+        current.append(word)
+    return rest, groups["--dataset"], groups["--model"]
 
 
 def _take_folder(groups: Groups, entries: Sequence[catalog.Entry]) -> str:
