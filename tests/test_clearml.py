@@ -309,6 +309,7 @@ def test_a_lost_answer_makes_no_duplicate(server, root, endpoint):
     assert (len(server.projects), len(server.models), only(server.tasks)["status"]) == (1, 1, "completed")
 
 
+@pytest.mark.slow
 def test_a_lost_answer_does_not_repeat_the_console(server, root):
     folder = start_run(root, lines=[])
     (folder / "output.log").write_text("".join(f"line {i} é\n" for i in range(9000)))
@@ -382,6 +383,7 @@ def test_a_run_joins_its_sweep_later_and_a_rerun_marks_the_old_task(server, root
 # Faults
 
 
+@pytest.mark.slow
 def test_a_closed_port_warns_once_for_a_whole_sweep(credentials, root, hosts, capsys):
     sweep = make_sweep(root, a="completed", b="completed")
     mirror.open_sweep(sweep)
@@ -434,6 +436,13 @@ def test_a_mirror_that_overstays_is_killed(server, root, capsys, monkeypatch):
     assert "too slow" in capsys.readouterr().out
 
 
+def test_a_broken_sdk_is_a_warning_that_names_the_cause(credentials, root, tmp_path, capsys):
+    (tmp_path / "guard/clearml.py").write_text("import a_missing_dependency")
+    with mirror.follow(start_run(root)):
+        pass
+    assert "No module named 'a_missing_dependency'" in only(capsys.readouterr().out.splitlines())
+
+
 @pytest.mark.slow
 def test_tracking_comes_back_when_the_server_does(server, root, capsys, monkeypatch):
     monkeypatch.setattr(mirror, "PAUSE", 0.1)
@@ -447,17 +456,18 @@ def test_tracking_comes_back_when_the_server_does(server, root, capsys, monkeypa
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_the_mirror_records_its_parents_end_and_leaves(server, root, number):
-    script = """
+@pytest.mark.parametrize("kind", ["run", pytest.param("sweep", marks=pytest.mark.slow)])
+def test_the_mirror_records_its_parents_end_and_leaves(server, root, kind, number):
+    script = f"""
 import pathlib, signal, sys, time
 from tracking import mirror
 signal.signal(signal.SIGINT, signal.default_int_handler)
-with mirror.follow(pathlib.Path(sys.argv[1])):
-    time.sleep(100)
+folder = pathlib.Path(sys.argv[1])
+{"with mirror.follow(folder):" if kind == "run" else "mirror.open_sweep(folder);"} time.sleep(100)
 """
-    command = [sys.executable, "-c", script, start_run(root)]
+    command = [sys.executable, "-c", script, start_run(root) if kind == "run" else make_sweep(root, a="pending")]
     with subprocess.Popen(command, cwd=TEMPLATES, start_new_session=True, stderr=subprocess.DEVNULL) as parent:
-        wait_for(lambda: server.events)
+        wait_for(lambda: "tasks.started" in server.calls)
         child = only(psutil.Process(parent.pid).children())
         os.killpg(parent.pid, number)  # the whole group, as a terminal does
 
@@ -494,8 +504,18 @@ def test_offline_needs_no_credentials_and_continues_its_task(offline, root, host
     assert table(task["metrics"], "Predictions")[3] == ["0"]
     console = "\n".join(event["msg"] for event in task["log"])
     assert (console.count("100% of step 10 · é"), console.count("a late line")) == (1, 1)
-    assert Path(only(task["offline_output_models"])["weights"]["weights_filename"]).read_bytes() == b"weights"
+    assert Path(only(task["execution"]["artifacts"])["uri"]).read_bytes() == b"weights"
     assert hosts.read_text() == ""
+
+
+@pytest.mark.slow
+def test_offline_sync_keeps_runs_apart_and_can_be_repeated(offline, root):
+    finish(start_run(root, "a"))
+    start_run(root, "b", TRAIN[:1])
+    assert "2 sent" in sync(root)
+    assert "0 sent" in sync(root)
+    found = sorted((task["name"], task["status"], losses(task["metrics"])) for task in stored(offline))
+    assert found == [("dyck/a", "completed", LOSSES), ("dyck/b", "stopped", LOSSES[:1])]
 
 
 # In a generated project
@@ -520,3 +540,47 @@ def test_tracking_changes_no_result_and_sync_sends_untracked_runs(server, tmp_pa
         assert server.files[task["models"]["output", "best"]["uri"]] == (folder / "best.pt").read_bytes()
         scores = final_scores(server.sent("training_stats_scalar", task))
         assert scores["test_16_loss"] == result_of(folder)["splits"]["test_16"]["loss"]
+
+
+SWEEP = ["sweep.py", "sweeps/two.yaml", "--workers", "2"]
+
+
+def sweep_project(tmp_path):
+    project = generate(tmp_path, "--dataset", "dyck", "--logger", "clearml")
+    settings = {key: yaml.safe_load(value) for key, value in (override.split("=") for override in tiny())}
+    sweep = {"base": "config.yaml", "set": settings, "grid": {"seed": [0, 1]}}
+    (project / "sweeps/two.yaml").write_text(yaml.safe_dump(sweep))
+    return project
+
+
+@pytest.mark.slow
+def test_a_sweep_made_offline_is_sent_later(server, tmp_path):
+    project = sweep_project(tmp_path)
+    bare = {name: value for name, value in os.environ.items() if not name.endswith("_KEY")}
+    assert "clearml-init" in python(project, *SWEEP, env=bare, status=2).stderr
+    assert run_folders(project) == []
+    assert "Warning" not in python(project, *SWEEP, env=bare | {"CLEARML_OFFLINE_MODE": "1"}).stdout
+    tasks = stored(tmp_path / "cache/offline")
+    assert [(task["status"], task["tags"]) for task in tasks] == [("completed", ["sweep:two"])] * 3
+    summary = only(task for task in tasks if task["name"] == "sweep two")
+    assert "sweep.csv" in [artifact["key"] for artifact in summary["execution"]["artifacts"]]
+    assert server.calls == []
+
+    assert "3 sent" in python(project, "sync.py").stdout
+    assert "0 sent" in python(project, "sync.py").stdout
+    summary = named(server, "sweep two")
+    runs = [task for task in server.tasks.values() if task.get("parent") == summary["id"]]
+    assert sorted(task["hyperparams"]["General"]["seed"]["value"] for task in runs) == ["0", "1"]
+    assert [task["status"] for task in server.tasks.values()] == ["completed"] * 3
+
+
+@pytest.mark.slow
+def test_a_sweep_outlives_its_server(server, tmp_path):
+    project = sweep_project(tmp_path)
+    server.fault = lambda endpoint: "drop" if "tasks.edit" in server.calls else None
+    done = python(project, *SWEEP)
+    assert (done.stdout + done.stderr).count("ClearML is behind") == 1
+    assert [result_of(folder)["status"] for folder in run_folders(project)] == ["completed"] * 2
+    server.fault = lambda endpoint: None
+    python(project, "sync.py")
+    assert [task["status"] for task in server.tasks.values()] == ["completed"] * 3

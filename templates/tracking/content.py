@@ -86,6 +86,7 @@ class Run:
 
     def open(self) -> None:
         config = parsed(self.folder / "config.yaml", yaml.safe_load, "output")
+        self._result()  # a damaged file should leave no task running
         project, name = config["output"]["clearml_project"], f"{config['output']['run_name']}/{self.folder.name}"
         tags, parent = ([sweep_tag(self.sweep)], summary_id(self.sweep)) if self.sweep else ([], "")
         self.task: Task = backend.Task(self.note, project, name, "training", tags, parent)
@@ -123,7 +124,7 @@ class Run:
 
     def close(self) -> None:
         checksum = crc32(read(self.folder / "result.json"))  # read first: it is written last
-        result = self._result() if checksum else {"status": "interrupted"}
+        result = self._result() or {"status": "interrupted"}
         self.send_progress(ended=True)
         if checksum and checksum != self.note.sent.result_checksum:
             self._send_results(result.get("splits") or {})
@@ -133,12 +134,12 @@ class Run:
         self.note.save()
 
     def _result(self) -> dict[str, Any]:
-        return parsed(self.folder / "result.json", json.loads, "status")
+        path = self.folder / "result.json"
+        return parsed(path, json.loads, "status") if path.exists() else {}
 
     def _describe(self) -> None:
         texts = {name: read(self.folder / name).decode(errors="replace") for name in ("config.yaml", "result.json")}
-        if texts["result.json"]:
-            result = self._result()
+        if result := self._result():
             source = {key: result.get(key) for key in ("git_commit", "source_hash")} | (result.get("versions") or {})
             self.parameters["source"] = {key: text(value) for key, value in source.items()}
         self.task.describe(self.parameters, {name: content for name, content in texts.items() if content})
@@ -183,14 +184,14 @@ def summary_id(sweep: Path) -> str:
         return note.sent.task
 
 
-def open_summary(sweep: Path) -> str:
+def open_summary(sweep: Path) -> Task:
     with locked(sweep):
         note = Note(sweep, backend.destination())
         task = summary_task(sweep, note)
         note.sent.closed = False
         note.save()
         task.start()
-        return task.place
+        return task
 
 
 def send_summary(sweep: Path) -> bool:
@@ -212,7 +213,7 @@ def send_summary(sweep: Path) -> bool:
                     task.file(path)
         counts = Counter(row["status"] for row in rows)
         status = "failed" if counts["failed"] or counts["diverged"] else "completed"
-        if not rows or counts["pending"] or counts["interrupted"]:
+        if not rows or set(counts) - {"completed", "failed", "diverged"}:
             status = "stopped"
         task.close(status, status, ", ".join(f"{count} {name}" for name, count in counts.items()))
         note.sent.result_checksum, note.sent.closed = crc32(table), True

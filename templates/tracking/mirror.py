@@ -8,14 +8,15 @@ import json
 import os
 import re
 import shlex
-import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 from training.errors import UserError
 from training.run_folder import shown
@@ -65,7 +66,7 @@ class Mirror:
 
     def __init__(self, command: str, *folders: Path | None) -> None:
         self.arguments = [command, *(str(folder.resolve()) for folder in folders if folder)]
-        self.process: subprocess.Popen[bytes] | None = None
+        self.process: Popen[bytes] | None = None
         self.ended = threading.Event()
 
     def reports(self) -> Iterator[tuple[str, str]]:
@@ -74,23 +75,27 @@ class Mirror:
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), env.get("PYTHONPATH")]))
         env["OMP_NUM_THREADS"] = "1"
         command = [sys.executable, "-P", "-m", "tracking.process", *self.arguments]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         try:
             # In a session of its own it is spared the terminal's Ctrl-C, and lives to record the interruption.
-            process = subprocess.Popen(command, env=env, start_new_session=True, **pipes)
+            with (
+                tempfile.TemporaryFile() as chatter,
+                Popen(command, stdin=PIPE, stdout=PIPE, stderr=chatter, env=env, start_new_session=True) as process,
+            ):
+                self.process = process
+                if self.ended.is_set():
+                    self.end()
+                try:
+                    yield from (json.loads(line) for line in process.stdout or [])
+                    status = process.wait()
+                finally:
+                    process.kill()
+                if status == 1:  # a traceback, whose last line says why
+                    chatter.seek(0)
+                    yield "fault", chatter.read().decode(errors="replace").strip().rpartition("\n")[2]
+                elif status:
+                    yield "fault", "the mirror was too slow, or was killed"
         except OSError as error:
             yield "fault", f"the mirror could not start: {error}"
-            return
-        with process:
-            self.process = process
-            if self.ended.is_set():
-                self.end()
-            try:
-                yield from (json.loads(line) for line in process.stdout or [])
-                if process.wait():
-                    yield "fault", "the mirror was too slow, or was killed"
-            finally:
-                process.kill()
 
     def end(self) -> None:
         self.ended.set()
@@ -151,45 +156,56 @@ def follow(run_folder: Path, sweep_folder: Path | None = None) -> Iterator[None]
             supervisor.join(PATIENCE)
 
 
-class SweepWatcher(threading.Thread):
-    """Gives a sweep's one warning. Its runs cannot: they print to their logs, perhaps on other machines."""
+class TrackedSweep:
+    """Keeps the summary task running, and gives the sweep's one warning: runs print to their logs, perhaps far away."""
 
     def __init__(self, folder: Path) -> None:
-        super().__init__(daemon=True)
-        self.folder, self.screen, self.closed = folder, sys.stdout, threading.Event()
-        self.start()
+        self.folder, self.screen, self.mirror = folder, sys.stdout, Mirror("open", folder)
+        self.opened, self.closing, self.closed = threading.Event(), threading.Event(), threading.Event()
+        self.keeper = threading.Thread(target=self.keep, daemon=True)
+        self.watcher = threading.Thread(target=self.watch, daemon=True)
+        self.keeper.start()
+        self.watcher.start()
 
-    def run(self) -> None:
-        while True:
+    def keep(self) -> None:
+        for kind, text in self.mirror.reports():
+            if kind == "place":
+                print(f"ClearML: {text}", file=self.screen, flush=True)
+            elif not self.closing.is_set():
+                note_fault(text, self.folder)
+            self.opened.set()
+
+    def watch(self) -> None:
+        last = False
+        while not last:
             last = self.closed.wait(1)
             with suppress(OSError):
                 if fault := (self.folder / FAULT_FILE).read_text(errors="replace"):
                     print(warning(fault, self.folder), end="", file=self.screen, flush=True)
                     return
-            if last:
-                return
+
+    def close(self) -> None:
+        self.closing.set()
+        self.mirror.kill()  # or it would record an interruption when we exit
+        self.keeper.join()
+        for kind, text in Mirror("sync", self.folder).reports():
+            if kind == "fault":
+                note_fault(text, self.folder)
+        self.closed.set()
+        self.watcher.join()
 
 
-watchers: dict[Path, SweepWatcher] = {}
+open_sweeps: dict[Path, TrackedSweep] = {}
 
 
 def open_sweep(sweep_folder: Path) -> None:
-    """Starts the summary task that the sweep's runs are grouped under."""
+    """Starts the summary task that the runs are grouped under. If we exit without `close_sweep`, it is aborted."""
     with suppress(OSError):
         (sweep_folder / FAULT_FILE).unlink()
-    watchers[sweep_folder] = SweepWatcher(sweep_folder)
-    for kind, text in Mirror("open", sweep_folder).reports():
-        if kind == "fault":
-            note_fault(text, sweep_folder)
-        else:
-            print(f"ClearML: {text}", flush=True)
+    open_sweeps[sweep_folder] = TrackedSweep(sweep_folder)
+    open_sweeps[sweep_folder].opened.wait(LAST_CALL)
 
 
 def close_sweep(sweep_folder: Path) -> None:
     """Sends the sweep's table, its figures and its status, and whatever its runs could not."""
-    watcher = watchers.pop(sweep_folder, None) or SweepWatcher(sweep_folder)
-    for kind, text in Mirror("sync", sweep_folder).reports():
-        if kind == "fault":
-            note_fault(text, sweep_folder)
-    watcher.closed.set()
-    watcher.join()
+    open_sweeps.pop(sweep_folder).close()

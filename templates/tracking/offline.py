@@ -1,6 +1,5 @@
 """A task in the SDK's offline store, for CLEARML_OFFLINE_MODE=1. It has the methods of tracking.online.Task."""
 
-import json
 from pathlib import Path
 
 import clearml
@@ -24,10 +23,8 @@ class Task:
         """Continues the folder's task, or creates it. The parent is left out: the SDK could not import the task."""
         if unfinished := clearml.Task.current_task():  # there can be only one
             unfinished.close()
-        try:
-            stored = json.loads((get_offline_dir(note.sent.task) / "task.json").read_bytes())
-        except (OSError, ValueError):
-            stored, note.sent = {}, Sent()
+        if not (note.sent.task and (get_offline_dir(note.sent.task) / "task.json").exists()):
+            note.sent = Sent()
         self.task = clearml.Task.init(
             project,
             name,
@@ -40,7 +37,6 @@ class Task:
             auto_connect_streams=False,
             auto_resource_monitoring=False,
         )
-        self.task._offline_output_models = stored.get("offline_output_models", [])  # continuing would forget them
         self.logger, self.place = self.task.get_logger(), str(self.task.get_offline_mode_folder())
         note.sent.task = self.task.id
         note.save()
@@ -74,9 +70,7 @@ class Task:
             self.logger.report_image("Figures", path.stem, local_path=str(path))
 
     def model(self, path: Path) -> None:
-        self.task._offline_output_models.clear()
-        model = clearml.OutputModel(self.task, name=f"{self.task.name} - {path.stem}", framework="PyTorch")
-        model.update_weights(str(path), auto_delete_file=False)
+        self.file(path)  # offline, the SDK's OutputModel.update_weights raises AttributeError
 
     def close(self, status: str, reason: str, message: str) -> None:
         # Offline, `mark_failed` and its like record nothing.

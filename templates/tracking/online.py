@@ -114,7 +114,7 @@ class Task:
             fields["system_tags"] = ["development"]
             found = [call("tasks", "Create", name=name, type=kind, comment=comment, **fields) | fields]
         task = found[0]
-        self.id, self.name, self.project, self.status = task["id"], name, task["project"], task.get("status")
+        self.id, self.name, self.project, self.status = task["id"], name, task["project"], task.get("status", "created")
         if parent and not task.get("parent"):
             call("tasks", "Edit", task=self.id, force=True, parent=parent, tags=sorted({*task.get("tags", []), *tags}))
         self.note, self.clock = note, 0
@@ -132,6 +132,8 @@ class Task:
         if self.status == "published":
             raise ValueError(f"its task is published, and so cannot change: {self.place}")
         call("tasks", "Started", task=self.id, force=True)
+        if self.status == "created":
+            return
         # The server overwrites a scalar or plot that is sent twice, but would show console text twice. So each piece
         # says where it ends in output.log, and we go on from the last that arrived, whether we heard back or not.
         for event in call("events", "GetTaskLog", task=self.id, batch_size=1, navigate_earlier=True)["events"]:
@@ -164,11 +166,12 @@ class Task:
 
     def file(self, path: Path) -> None:
         url = self._upload(path)
-        artifact = {"key": path.name, "type": "custom", "mode": "output", "uri": url}
-        artifact |= {"content_size": path.stat().st_size, "timestamp": int(time.time())}
+        facts = {"uri": url, "content_size": path.stat().st_size, "timestamp": int(time.time())}
+        artifact = {"key": path.name, "type": "custom", "mode": "output", **facts}
         call("tasks", "AddOrUpdateArtifacts", task=self.id, force=True, artifacts=[artifact])
         if path.suffix == ".png":
-            self._add("training_debug_image", {"metric": "Figures", "variant": path.stem, "iter": 0, "url": url})
+            image = {"metric": "Figures", "variant": path.stem, "iter": 0, "url": url, "key": path.name}
+            self._add("training_debug_image", image)
 
     def model(self, path: Path) -> None:
         url = self._upload(path)

@@ -24,6 +24,7 @@ from training.run_folder import BusyError, claim
 
 T = TypeVar("T")
 POLL_SECONDS = 2
+PING_SECONDS = 60  # the server aborts a task that is silent for long
 ended = threading.Event()
 
 
@@ -54,11 +55,19 @@ def follow(folder: Path, sweep: Path | None) -> None:
         pinged = time.monotonic()
         while not ended.is_set():
             run.send_progress()
-            if time.monotonic() > pinged + 60:  # the server aborts a task that is silent for long
+            if time.monotonic() > pinged + PING_SECONDS:
                 run.task.ping()
                 pinged = time.monotonic()
             ended.wait(POLL_SECONDS)
         run.close()
+
+
+def keep_open(sweep: Path) -> None:
+    task = retried(lambda: content.open_summary(sweep))
+    say("place", task.place)
+    while not ended.wait(PING_SECONDS):
+        retried(task.ping)
+    task.close("stopped", "interrupted", "")  # a sweep that comes to its end kills us first
 
 
 def send_run(folder: Path, sweep: Path | None) -> bool:
@@ -123,16 +132,16 @@ def watch_parent(folder: Path, following: bool) -> None:
     ended.set()
     if following:  # there is still the status to record
         time.sleep(LAST_CALL + upload_seconds(folder / "best.pt"))
-    os._exit(1)
+    os._exit(2)
 
 
 def main(command: str, folder: Path, sweep: Path | None = None) -> None:
-    threading.Thread(target=watch_parent, args=(folder, command == "follow"), daemon=True).start()
+    threading.Thread(target=watch_parent, args=(folder, command != "sync"), daemon=True).start()
     try:
         if command == "follow":
             retried(lambda: follow(folder, sweep))
         elif command == "open":
-            say("place", retried(lambda: content.open_summary(folder)))
+            keep_open(folder)
         else:
             sync(folder)
     except Exception as error:
