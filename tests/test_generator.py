@@ -52,7 +52,7 @@ def test_version_help_and_list(tmp_path):
     assert "trainite init exp" in trainite(tmp_path, "-h").stdout
     listing = trainite(tmp_path, "list").stdout
     usage = trainite(tmp_path, "init", "-h", env=os.environ | {"COLUMNS": "500"}).stdout
-    for entry in (*catalog.datasets(), *catalog.MODELS):
+    for entry in (*catalog.datasets(), *catalog.MODELS, *catalog.studies()):
         assert re.search(rf"^  {entry.name} +{re.escape(entry.summary)}", listing, re.MULTILINE)
         assert re.search(rf" {entry.name}[,.]", usage)
     assert not snapshot(tmp_path)
@@ -88,6 +88,8 @@ def test_an_ascii_locale_writes_the_same_files(tmp_path):
         ("--dataset=dyck exp", "exp", "dyck", "softmax"),
         ("--dataset dyck exp --model nope", "exp", "dyck", "nope"),
         ("--dataset dyck --model nope uniform exp", "exp", "dyck", "nope uniform"),
+        ("--dataset dyck dyck-exp", "dyck-exp", "dyck", "softmax"),
+        ("--dataset dyck ./countng", "countng", "dyck", "softmax"),
         ("--dataset dyck dyck", "dyck", "dyck", "softmax"),
         ("--model nope dyck", "dyck", "counting", "nope"),
         ("--dataset dyck counting", "my-experiment", "dyck counting", "softmax"),
@@ -123,6 +125,10 @@ def test_flags_set_starting_values(init):
         (["nit"], 'Unknown command "nit"'),
         (["init", "exp", "--dataset", "dyk"], 'Did you mean "dyck"?'),
         (["init", "exp", "--dataset", "dyck", "countng"], 'Did you mean "counting"?'),
+        (["init", "--dataset", "dyck", "countng"], 'Did you mean "counting"?'),
+        (["init", "--dataset", "dyck", "what,index"], 'Unknown dataset "what"'),
+        (["init", "--model", "nope", "Uniform"], 'Did you mean "uniform"?'),
+        (["init", "exp", "--study", "what"], 'Unknown study "what"'),
         (["init", "exp", "--model", "lstm"], 'Unknown model "lstm"'),
         (["init", "exp", "--dataset"], "--dataset needs a name"),
         (["init", ""], "name is empty"),
@@ -346,7 +352,17 @@ def converse(folder, *exchanges):
     return child.exitstatus
 
 
-QUESTIONS = ["Project folder", "Dataset", "Model", "Logger", "Stop early", "Keep the", "Folder for runs", "Run name"]
+QUESTIONS = [
+    "Project folder",
+    "Study",
+    "Dataset",
+    "Model",
+    "Logger",
+    "Stop early",
+    "Keep the",
+    "Folder for runs",
+    "Run name",
+]
 
 
 def test_enter_at_every_prompt_gives_the_defaults(init, tmp_path):
@@ -358,7 +374,7 @@ def test_enter_at_every_prompt_gives_the_defaults(init, tmp_path):
 def test_prompts_give_the_same_project_as_flags(init, tmp_path):
     down = "\x1b[B"
     dyck = [entry.name for entry in catalog.datasets() if entry.name != "counting"].index("dyck") + 1
-    keys = ["\x15My Exp", down * dyck, down * 2, down * 2, "y", "n", "runs", NASTY]
+    keys = ["\x15My Exp", "", down * dyck, down * 2, down * 2, "y", "n", "runs", NASTY]
     flags = ["--dataset", "dyck", "--model", "nope", "--logger", "none", "--early-stopping", "--no-constant-lr"]
     init("flags/My Exp", *flags, "--output-root", "runs", "--run-name", NASTY)
     exchanges = zip(["not empty", *QUESTIONS[1:]], (typed + "\r" for typed in keys), strict=True)
@@ -367,5 +383,5 @@ def test_prompts_give_the_same_project_as_flags(init, tmp_path):
 
 
 def test_ctrl_c_at_a_prompt_writes_nothing(tmp_path):
-    assert converse(tmp_path, ("Project folder", "exp\r"), ("Dataset", "\x03")) == 130
+    assert converse(tmp_path, ("Project folder", "exp\r"), ("Study", "\x03")) == 130
     assert not snapshot(tmp_path)

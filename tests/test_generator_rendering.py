@@ -58,8 +58,9 @@ def test_a_faulty_directive_names_its_file(source):
 
 
 def test_the_catalog_is_sound():
-    for entries in (catalog.datasets(), catalog.MODELS):
-        assert {path for entry in entries for path in entry.files} <= set(template_paths())
+    paths = template_paths()
+    for entry in (entry for entries in catalog.kinds().values() for entry in entries):
+        assert [path for path in entry.files if not any(map(replace(entry, files=[path]).owns, paths))] == []
     names = [name for entry in (*catalog.datasets(), *catalog.MODELS) for name in (entry.name, *entry.aliases)]
     assert len(names) == len(set(names))  # each may become configs/<name>.yaml
 

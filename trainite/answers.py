@@ -2,7 +2,8 @@
 
 import shlex
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from trainite import catalog
@@ -18,6 +19,7 @@ class Answers:
     name: str  # the folder's own name, without its parents
     datasets: tuple[str, ...] = (catalog.DEFAULT_DATASET,)
     models: tuple[str, ...] = (catalog.DEFAULT_MODEL,)
+    studies: tuple[str, ...] = ()
     trainer: str = "decoder-trainer"
     logger: Logger = "tensorboard"
     early_stopping: bool | None = None  # None: off, unless the dataset needs it
@@ -31,10 +33,23 @@ class Answers:
         if self.run_name is not None:
             check_text("--run-name", self.run_name)
 
+    def completed(self) -> "Answers":
+        """With what the studies need after what was chosen, each once and by its name in the catalog."""
+        studies = [catalog.find("study", catalog.studies(), name) for name in self.studies]
+        datasets = [*self.datasets, *(name for study in studies for name in study.datasets)]
+        models = [*self.models, *(name for study in studies for name in study.models)]
+        return replace(
+            self,
+            datasets=_once("dataset", datasets) or Answers.datasets,
+            models=_once("model", models) or Answers.models,
+            studies=_once("study", self.studies),
+        )
+
     def command(self) -> str:
         """A shell command that gives these answers."""
         words = ["trainite", "init", as_argument(self.name)]
         words += ["--dataset", ",".join(self.datasets), "--model", ",".join(self.models)]
+        words += ["--study", ",".join(self.studies)] if self.studies else []
         for key in ("logger", "early_stopping", "constant_lr", "output_root", "run_name"):
             value, flag = getattr(self, key), key.replace("_", "-")
             if value == getattr(Answers, key):
@@ -44,6 +59,10 @@ class Answers:
             else:
                 words += [f"--{flag}={value}"] if value.startswith("-") else [f"--{flag}", value]
         return shlex.join(words)
+
+
+def _once(kind: str, names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(catalog.find(kind, catalog.kinds()[kind], name).name for name in names))
 
 
 def as_argument(path: str) -> str:

@@ -20,7 +20,14 @@ class Entry:
     name: str
     summary: str
     aliases: Sequence[str] = ()
-    files: Sequence[str] = ()  # templates that are rendered only for the entries that list them
+    files: Sequence[str] = ()  # templates, or folders of them, that are rendered only for the entries that list them
+
+    def owns(self, template: str) -> bool:
+        return any(f"{template.removesuffix('.jinja')}/".startswith(_as_folder(path)) for path in self.files)
+
+
+def _as_folder(path: str) -> str:
+    return path.removesuffix(".jinja").rstrip("/") + "/"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +46,15 @@ class Model(Entry):
     flags: Sequence[str]
     positions: Sequence[str]  # a dataset's own encoding is used if it is one of these
     default_positions: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study(Entry):
+    readme: str  # the claim and how to read the result, as Markdown
+    datasets: Sequence[str] = ()
+    models: Sequence[str] = ()
+    dependencies: Sequence[str] = ()
+    next: Sequence[str] = ()  # the commands that `init` suggests, in place of the usual ones
 
 
 def _softmax(name: str, summary: str, positions: Sequence[str], default: str, aliases: Sequence[str] = ()) -> Model:
@@ -91,13 +107,24 @@ _Loader.add_implicit_resolver(
 )
 
 
+def _read(folder: str) -> list[tuple[str, dict[str, Any]]]:
+    paths = sorted(Path(__file__).with_name(folder).glob("*.yaml"))
+    return [(path.stem, entry) for path in paths for entry in yaml.load(path.read_bytes(), _Loader)]
+
+
 @cache
 def datasets() -> tuple[Dataset, ...]:
-    return tuple(
-        Dataset(family=path.stem, **entry)
-        for path in sorted(Path(__file__).with_name("datasets").glob("*.yaml"))
-        for entry in yaml.load(path.read_bytes(), _Loader)
-    )
+    return tuple(Dataset(family=family, **entry) for family, entry in _read("datasets"))
+
+
+@cache
+def studies() -> tuple[Study, ...]:
+    return tuple(Study(**entry) for _, entry in _read("studies"))
+
+
+def kinds() -> dict[str, Sequence[Entry]]:
+    """The entries, by the flag that chooses among them."""
+    return {"dataset": datasets(), "model": MODELS, "study": studies()}
 
 
 E = TypeVar("E", bound=Entry)
@@ -115,4 +142,4 @@ def find(kind: str, entries: Sequence[E], name: str) -> E:
 
     close = get_close_matches(name.lower(), known, n=1)
     guess = f' Did you mean "{close[0]}"?' if close else ""
-    raise UserError(f'Unknown {kind} "{name}".{guess} The {kind}s are: {", ".join(entry.name for entry in entries)}.')
+    raise UserError(f'Unknown {kind} "{name}".{guess} The choices are: {", ".join(entry.name for entry in entries)}.')

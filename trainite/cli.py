@@ -14,7 +14,7 @@ Generates PyTorch-Ignite research projects for studying what transformers can le
 
 commands:
   init           write a new project; without arguments, ask what it should hold
-  list           show the datasets and models
+  list           show the datasets, models and studies
 
 options:
   -h, --help     show this help; `trainite init -h` shows that command's flags

@@ -1,8 +1,8 @@
 """The subcommands and their flags."""
 
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Annotated, Literal
 
 import tyro
@@ -13,6 +13,8 @@ from trainite.answers import DEFAULT_DIRECTORY, Answers, Logger
 from trainite.errors import UserError
 
 Groups = list[list[str]]  # the words after each use of a flag
+FIRST = "The first goes in config.yaml."
+STUDY = "A study brings the datasets, models and sweeps of one experiment."
 NOT_GIVEN = "\0"  # no argument can hold this, whereas tyro would read the word "None" as None
 
 
@@ -20,9 +22,9 @@ def _option(text: str, metavar: str | None = None, default: str | None = None) -
     return arg(help=text, metavar=metavar, help_behavior_hint=None if default is None else f"(default: {default})")
 
 
-def _names_option(entries: Sequence[catalog.Entry]) -> object:
-    names = ", ".join(entry.name for entry in entries)
-    return _option(f"One or more of: {names}. The first goes in config.yaml.", "NAME...")
+def _names_option(kind: str, effect: str, default: str = "none") -> object:
+    names = ", ".join(entry.name for entry in catalog.kinds()[kind])
+    return _option(f"One or more of: {names}. {effect}", "NAME...", default)
 
 
 @dataclass
@@ -30,9 +32,10 @@ class InitFlags:
     """Write a new project. Without arguments, on a terminal, ask what it should hold."""
 
     directory: Annotated[Positional[str], _option("The folder to create.", "[DIR]", DEFAULT_DIRECTORY)] = NOT_GIVEN
-    # These two are here for the help; _take_groups reads them.
-    dataset: Annotated[str, _names_option(catalog.datasets())] = catalog.DEFAULT_DATASET
-    model: Annotated[str, _names_option(catalog.MODELS)] = catalog.DEFAULT_MODEL
+    # These three are here for the help; _take_groups reads them.
+    dataset: Annotated[str, _names_option("dataset", FIRST, f"the study's, or {catalog.DEFAULT_DATASET}")] = ""
+    model: Annotated[str, _names_option("model", FIRST, f"the study's, or {catalog.DEFAULT_MODEL}")] = ""
+    study: Annotated[str, _names_option("study", STUDY)] = ""
     trainer: Annotated[Literal["decoder-trainer"], _option("The training loop.")] = "decoder-trainer"
     logger: Annotated[Logger, _option("Where runs are mirrored.")] = Answers.logger
     early_stopping: Annotated[bool, _option("Stop when validation stops improving.")] = False
@@ -54,17 +57,15 @@ def init(arguments: list[str]) -> None:
         create_project(*ask())
         return
 
-    arguments, datasets, models = _take_groups(arguments)
+    arguments, groups = _take_groups(arguments)
     flags = tyro.cli(InitFlags, args=arguments, prog="trainite init")
-    directory = flags.directory
-    if directory == NOT_GIVEN:
-        directory = _take_folder(datasets, catalog.datasets()) or _take_folder(models, catalog.MODELS)
-        directory = directory or DEFAULT_DIRECTORY
+    directory = _take_folder(groups) if flags.directory == NOT_GIVEN else flags.directory
     typed = {word.replace("_", "-").replace("--no-", "--") for word in arguments}
     answers = Answers(
         name=folder_name(directory),
-        datasets=_names("dataset", datasets, catalog.datasets()) or Answers.datasets,
-        models=_names("model", models, catalog.MODELS) or Answers.models,
+        datasets=_names("dataset", groups),
+        models=_names("model", groups),
+        studies=_names("study", groups),
         trainer=flags.trainer,
         logger=flags.logger,
         early_stopping=flags.early_stopping if "--early-stopping" in typed else None,
@@ -76,47 +77,54 @@ def init(arguments: list[str]) -> None:
 
 
 def show_catalog(arguments: list[str]) -> None:
-    tyro.cli(lambda: None, args=arguments, prog="trainite list", description="Show the datasets and models.")
-    groups: dict[str, Sequence[catalog.Entry]] = {"--dataset": catalog.datasets(), "--model": catalog.MODELS}
-    width = max(len(entry.name) for entries in groups.values() for entry in entries)
-    for flag, entries in groups.items():
-        print(flag)
+    tyro.cli(lambda: None, args=arguments, prog="trainite list", description="Show the datasets, models and studies.")
+    width = max(len(entry.name) for entries in catalog.kinds().values() for entry in entries)
+    for kind, entries in catalog.kinds().items():
+        print(f"--{kind}")
         for entry in entries:
             aliases = f" (also: {', '.join(entry.aliases)})" if entry.aliases else ""
             print(f"  {entry.name:{width}}  {entry.summary}{aliases}")
 
 
-def _take_groups(arguments: list[str]) -> tuple[list[str], Groups, Groups]:
-    """Sets `--dataset` and `--model` apart. tyro can read lists too, but imports a slow type checker to do it."""
-    groups: dict[str, Groups] = {"--dataset": [], "--model": []}
+def _take_groups(arguments: list[str]) -> tuple[list[str], dict[str, Groups]]:
+    """Sets the lists of names apart. tyro can read lists too, but imports a slow type checker to do it."""
+    groups: dict[str, Groups] = {kind: [] for kind in catalog.kinds()}
     rest: list[str] = []
     current = rest
     for word in arguments:
         flag, _, value = word.partition("=")
-        if flag in groups and "--" not in rest:
+        if flag.startswith("--") and flag[2:] in groups and "--" not in rest:
             current = [value] if value else []
-            groups[flag].append(current)
+            groups[flag[2:]].append(current)
             continue
         if word.startswith("-"):
             current = rest
         current.append(word)
-    return rest, groups["--dataset"], groups["--model"]
+    return rest, groups
 
 
-def _take_folder(groups: Groups, entries: Sequence[catalog.Entry]) -> str:
+def _take_folder(groups: dict[str, Groups]) -> str:
     """In `--dataset dyck exp` the flag swallows the folder: a last word that adds no name is taken back."""
-    known = catalog.by_name(entries)
-    for words in reversed(groups):
-        if len(words) > 1 and not words[-2].endswith(","):
+    for kind, entries in catalog.kinds().items():
+        known = catalog.by_name(entries)
+        for words in reversed(groups[kind]):
+            if len(words) < 2 or words[-2].endswith(",") or not words[-1]:
+                continue
             earlier, last = ",".join(words[:-1]).split(","), words[-1]
-            if last and (last in earlier or last.split(",")[0] not in known):
+            if last in earlier:
                 return words.pop()
-    return ""
+            if known.keys() & last.split(","):
+                continue
+            if "/" not in last and (close := get_close_matches(last.lower(), known, n=1, cutoff=0.75)):
+                raise UserError(
+                    f'Unknown {kind} "{last}". Did you mean "{close[0]}"? If it is the folder, put it before the flags.'
+                )
+            return words.pop()
+    return DEFAULT_DIRECTORY
 
 
-def _names(kind: str, groups: Groups, entries: Sequence[catalog.Entry]) -> tuple[str, ...]:
-    """The catalog's names for what was typed, in order and once each."""
-    typed = [[name.strip() for name in ",".join(words).split(",") if name.strip()] for words in groups]
+def _names(kind: str, groups: dict[str, Groups]) -> tuple[str, ...]:
+    typed = [[name.strip() for name in ",".join(words).split(",") if name.strip()] for words in groups[kind]]
     if not all(typed):
         raise UserError(f"--{kind} needs a name. `trainite list` shows them.")
-    return tuple(dict.fromkeys(catalog.find(kind, entries, name).name for names in typed for name in names))
+    return tuple(name for names in typed for name in names)

@@ -2,10 +2,11 @@
 
 import os
 import shlex
+from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
 
-from trainite import record
+from trainite import catalog, record
 from trainite.answers import Answers, as_argument
 from trainite.errors import UserError
 from trainite.rendering import render
@@ -35,7 +36,7 @@ def create_project(directory: str, answers: Answers, *, force: bool = False, dry
     if os.path.normpath(directory) != str(Path(directory)):
         directory = os.path.realpath(directory)  # "new/../old" does not exist yet, although "old" does
     check_folder(directory, force)
-    root = Path(directory)
+    root, answers = Path(directory), answers.completed()
     rendered = render(answers)
     files = rendered | record.record_files(answers, rendered)
     _check_output_root(answers.output_root, files)
@@ -61,7 +62,13 @@ def create_project(directory: str, answers: Answers, *, force: bool = False, dry
         print(*(f"  {path}" for path in edited), sep="\n")
     if not dry_run:
         steps = [] if root.samefile(".") else [f"cd {shlex.quote(as_argument(directory))}"]
-        print("\nNext:", *steps, "pip install -e .", "python show_data.py", "python main.py", sep="\n  ")
+        print("\nNext:", *steps, *next_steps(answers.studies), sep="\n  ")
+
+
+def next_steps(studies: Iterable[str]) -> list[str]:
+    steps = [step for name in studies for step in catalog.by_name(catalog.studies())[name].next]
+    install = [] if any(step.startswith("pip install") for step in steps) else ["pip install -e ."]
+    return list(dict.fromkeys(install + (steps or ["python show_data.py", "python main.py"])))
 
 
 def tree(paths: list[str], indent: str = "") -> list[str]:

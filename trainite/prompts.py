@@ -11,12 +11,16 @@ from trainite.errors import UserError
 from trainite.project import check_folder, folder_name
 from trainite.rendering import default_run_name
 
+NO_STUDY = catalog.Entry(name="none", summary="An experiment of your own")
+
 
 def ask() -> tuple[str, Answers]:
     """The folder and the answers. Enter takes each default; Ctrl-C raises KeyboardInterrupt."""
     directory = _text("Project folder", DEFAULT_DIRECTORY, _check_directory)
-    dataset = catalog.by_name(catalog.datasets())[_choose("Dataset", catalog.datasets(), catalog.DEFAULT_DATASET)]
-    model = catalog.by_name(catalog.MODELS)[_choose("Model", catalog.MODELS, catalog.DEFAULT_MODEL)]
+    study = _choose("Study", [NO_STUDY, *catalog.studies()], NO_STUDY.name)
+    usual = Answers(folder_name(directory), (), (), () if study is NO_STUDY else (study.name,)).completed()
+    dataset = _choose("Dataset", catalog.datasets(), usual.datasets[0])
+    model = _choose("Model", catalog.MODELS, usual.models[0])
     logger = questionary.select("Logger", choices=get_args(Logger)).unsafe_ask()
     patience = dataset.settings.get("trainer.early_stopping_patience")
     early_stopping = _confirm("Stop early when validation stops improving?", patience is not None)
@@ -28,6 +32,7 @@ def ask() -> tuple[str, Answers]:
         name=folder_name(directory),
         datasets=(dataset.name,),
         models=(model.name,),
+        studies=usual.studies,
         logger=logger,
         early_stopping=early_stopping,
         constant_lr=constant_lr,
@@ -60,8 +65,8 @@ def _confirm(question: str, default: bool) -> bool | None:
     return None if answer == default else answer
 
 
-def _choose(question: str, entries: Sequence[catalog.Entry], default: str) -> str:
+def _choose(question: str, entries: Sequence[catalog.E], default: str) -> catalog.E:
     width = max(len(entry.name) for entry in entries)
     ordered = sorted(entries, key=lambda entry: entry.name != default)
     choices = [questionary.Choice(f"{entry.name:{width}}  {entry.summary}", entry.name) for entry in ordered]
-    return questionary.select(question, choices=choices).unsafe_ask()
+    return catalog.by_name(entries)[questionary.select(question, choices=choices).unsafe_ask()]

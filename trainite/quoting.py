@@ -37,6 +37,10 @@ def package_name(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", letters.lower()).strip("-") or "experiment"
 
 
+def requirement_name(requirement: str) -> str:
+    return package_name(re.split(r"[^\w.-]", requirement)[0])
+
+
 def markdown_text(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>#&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
 

@@ -9,7 +9,7 @@ import jinja2
 
 from trainite import __version__, catalog, quoting
 from trainite.answers import Answers
-from trainite.catalog import Dataset, Entry, Model
+from trainite.catalog import Dataset, Entry, Model, Study
 from trainite.directives import apply_directives
 from trainite.settings import apply_settings, settings_for
 
@@ -20,14 +20,20 @@ TEMPLATES = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PA
 # What running, installing or editing the templates leaves among them. pyproject.toml keeps the same out of the wheel.
 LITTER = re.compile(r"\..*(?<!\.jinja)|__pycache__|outputs|figures|sweep\.csv|.*(\.pyc|\.egg-info|\.orig|~)")
 CONFIG = "config.yaml.jinja"
+DEFAULT_SWEEP = "sweeps/default.yaml"
+QUICK_SWEEP = re.compile(r"(sweeps/[^/]*-quick\.yaml)(\.jinja)?")
 
 
 def render(answers: Answers, templates: Path = TEMPLATES) -> dict[str, bytes]:
     """Every file of the project but `.trainite/`, by its path with forward slashes."""
+    answers = answers.completed()
+    studies = [catalog.find("study", catalog.studies(), name) for name in answers.studies]
     datasets = [catalog.find("dataset", catalog.datasets(), name) for name in answers.datasets]
     models = [catalog.find("model", catalog.MODELS, name) for name in answers.models]
-    flags = _flags(datasets, models)
-    sources = {path: (templates / path).read_bytes() for path in _chosen_paths(templates, [*datasets, *models])}
+    flags = _flags(datasets, models, studies)
+    paths = _chosen_paths(templates, [*datasets, *models, *studies])
+    quick = [match[1] for match in map(QUICK_SWEEP.fullmatch, paths) if match]
+    sources = {path: (templates / path).read_bytes() for path in paths if not (quick and path == DEFAULT_SWEEP)}
     jinja = _environment(sources)
 
     texts = {
@@ -43,7 +49,10 @@ def render(answers: Answers, templates: Path = TEMPLATES) -> dict[str, bytes]:
         "datasets": datasets,
         "model": models[0],
         "models": models,
+        "studies": studies,
         "configs": configs,
+        "config_of": {dataset.name: path for path, (dataset, _) in reversed(configs.items())},
+        "sweep": quick[0] if quick else DEFAULT_SWEEP,
         "run_name": answers.run_name or default_run_name(datasets[0], models[0]),
         "packages": sorted({path.split("/")[0] for path in texts if "/" in path} - {"tests"}),
         "imports": set(re.findall(r"^ *(?:import|from) (\w+)", "\n".join(texts.values()), re.MULTILINE)),
@@ -74,15 +83,22 @@ def template_paths(templates: Path = TEMPLATES) -> list[str]:
 
 
 def _chosen_paths(templates: Path, chosen: list[Entry]) -> list[str]:
-    optional = {path for entry in (*catalog.datasets(), *catalog.MODELS) for path in entry.files}
-    unwanted = optional - {path for entry in chosen for path in entry.files}
-    return [path for path in template_paths(templates) if path not in unwanted]
+    entries = [entry for entries in catalog.kinds().values() for entry in entries]
+    return [
+        path
+        for path in template_paths(templates)
+        if any(entry.owns(path) for entry in chosen) or not any(entry.owns(path) for entry in entries)
+    ]
 
 
-def _flags(datasets: list[Dataset], models: list[Model]) -> dict[str, bool]:
+def _flags(datasets: list[Dataset], models: list[Model], studies: list[Study]) -> dict[str, bool]:
     known = [dataset.family for dataset in catalog.datasets()] + [f for model in catalog.MODELS for f in model.flags]
     chosen = {dataset.family for dataset in datasets} | {flag for model in models for flag in model.flags}
-    return {flag: flag in chosen for flag in known}
+    flags = {"study": bool(studies)}
+    for study in catalog.studies():
+        name = study.name.replace("-", "_")
+        flags[name] = flags[f"study_{name}"] = study in studies
+    return flags | {flag: flag in chosen for flag in known}  # a family keeps a name that a study shares
 
 
 def _text(source: bytes) -> str:
@@ -101,6 +117,7 @@ def _environment(sources: dict[str, bytes]) -> jinja2.Environment:
         "yaml": quoting.yaml_value,
         "toml": quoting.quoted,
         "package_name": quoting.package_name,
+        "requirement_name": quoting.requirement_name,
         "markdown": quoting.markdown_text,
         "code_block": quoting.code_block,
         "ignore_pattern": quoting.ignore_pattern,
