@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-slow lint bench
 
 demo: .venv/installed
 	$(BIN)/trainite init demo --dataset dyck --force
 	cd demo && $(BIN)/python main.py
 
 test: .venv/installed
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
+
+test-slow: .venv/installed
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
+
+bench: .venv/installed
+	$(BIN)/python benchmarks/run.py $(ONLY)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -141,34 +141,30 @@ class Trainer:
         engine, progress, total = self.engine, self.progress, self.data.total_steps
         if progress.stop_reason:
             return  # Ignite would start a finished engine again from step 0
-        started = time.monotonic() - progress.seconds
+        started, paused = time.monotonic() - progress.seconds, False
         stage = self.data.stages[-1]
         epoch_length = self.config.eval_every_steps if stage.fixed is None else stage.steps_per_pass
-
-        def save() -> None:
-            progress.seconds = time.monotonic() - started
-            self.checkpoints.save(progress)
 
         # Attached last, so that a checkpoint holds what every other handler did in its step and its epoch.
         @engine.on(Events.ITERATION_COMPLETED(lambda _, step: step % epoch_length > 0) | Events.EPOCH_COMPLETED)
         def between_steps() -> None:
+            nonlocal paused
+            progress.seconds = time.monotonic() - started
             if engine.should_terminate or progress.step == total:
                 return
-            if interrupted():
-                save()
+            paused = interrupted()
+            if paused or progress.validated_at == progress.step:
+                self.checkpoints.save(progress)
+            if paused:
                 engine.terminate(skip_completed=True)
-            elif progress.validated_at == progress.step:
-                save()
-
-        @engine.on(Events.COMPLETED)
-        def finish() -> None:
-            self.stop("steps" if progress.step == total else "handler")
-            self.log_loss()
-            self.validate()
-            if progress.stop_reason != "diverged":  # which leaves the last good checkpoint in place
-                save()
-            progress.seconds = time.monotonic() - started
 
         engine.load_state_dict({"iteration": progress.step, "epoch_length": epoch_length, "max_iters": total})
         self.model.train()
         engine.run(self.batches())
+        if not paused:
+            self.log_loss()
+            self.validate()
+            self.stop("steps" if progress.step == total else "handler")
+            progress.seconds = time.monotonic() - started
+            if progress.stop_reason != "diverged":  # which leaves the last good checkpoint in place
+                self.checkpoints.save(progress)

@@ -8,10 +8,8 @@ import torch
 import torch.nn.functional as F  # % if softmax
 from torch import Tensor, nn
 
-# % if relative
-from models.positions import Relative
-
-# % endif
+from models.linear import Linear
+from models.positions import Relative  # % if relative
 
 
 def pick(x: Tensor, at: Tensor | None) -> Tensor:
@@ -25,10 +23,10 @@ class SoftmaxAttention(nn.Module):
     def __init__(self, width: int, num_heads: int, causal: bool, dropout: float) -> None:
         super().__init__()
         self.num_heads, self.causal, self.dropout = num_heads, causal, dropout
-        self.query = nn.Linear(width, width)
-        self.key = nn.Linear(width, width, bias=False)  # a bias would move all of a query's scores alike
-        self.value = nn.Linear(width, width)
-        self.output = nn.Linear(width, width)
+        self.query = Linear(width, width)
+        self.key = Linear(width, width, bias=False)  # a bias would move all of a query's scores alike
+        self.value = Linear(width, width)
+        self.output = Linear(width, width)
         self.relative = None  # % if relative
 
     def forward(self, x: Tensor, lengths: Tensor | None = None, at: Tensor | None = None) -> Tensor:
@@ -75,8 +73,8 @@ class UniformAttention(nn.Module):
     def __init__(self, width: int, num_heads: int, causal: bool, dropout: float) -> None:
         super().__init__()
         self.causal = causal
-        self.value = nn.Linear(width, width)
-        self.output = nn.Linear(width, width)
+        self.value = Linear(width, width)
+        self.output = Linear(width, width)
 
     def forward(self, x: Tensor, lengths: Tensor | None = None, at: Tensor | None = None) -> Tensor:
         batch, length, _ = x.shape

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from models.attention import ATTENTIONS, pick
+from models.linear import Linear
 from models.positions import (  # % if positions
     ADDITIVE,  # % if positions
     RELATIVE,  # % if relative
@@ -82,10 +83,10 @@ class Transformer(nn.Module):
             # % endif
             inner = feedforward_dim or 4 * hidden_size
             feedforward = nn.Sequential(
-                nn.Linear(hidden_size, inner),
+                Linear(hidden_size, inner),
                 nn.GELU() if activation == "gelu" else nn.ReLU(),
                 nn.Dropout(dropout),
-                nn.Linear(inner, hidden_size),
+                Linear(inner, hidden_size),
             )
             return Block(mixer, feedforward, hidden_size, dropout, post_norm)
 

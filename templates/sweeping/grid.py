@@ -30,15 +30,15 @@ class Slurm(Section):
     memory: str | None = None  # such as 8G
     parallelism: PositiveInt = 16  # jobs at a time
     runs_per_job: PositiveInt = 1  # raised as needed to keep the array within Slurm's usual 1,000 jobs
-    options: dict[str, str | int | bool] = Field({})  # other sbatch options, such as {account: lab}
+    options: dict[str, str | int | bool] = Field(default={})  # other sbatch options, such as {account: lab}
 
 
 class Sweep(Section):
     base: str = "config.yaml"  # it can be a key of `grid` or `cases` too
-    set: Settings = Field({})  # for every run
-    grid: dict[str, Choices] = Field({})  # every combination
-    cases: list[Settings] = Field([])  # each is crossed with the grid
-    exclude: list[Settings] = Field([])  # a run is left out if it matches all the keys of an entry
+    set: Settings = Field(default={})  # for every run
+    grid: dict[str, Choices] = Field(default={})  # every combination
+    cases: list[Settings] = Field(default=[])  # each is crossed with the grid
+    exclude: list[Settings] = Field(default=[])  # a run is left out if it matches all the keys of an entry
     slurm: Slurm = Slurm()
 
     @property
@@ -79,6 +79,15 @@ def load_sweep(path: Path) -> Sweep:
         raise UserError(f"{path}: {error}") from None
 
 
+def default_sweep() -> Path:
+    folder = PROJECT / "sweeps"
+    found = [*folder.glob("default.yaml")] or sorted(folder.glob("*-quick.yaml"))
+    if len(found) != 1:
+        names = ", ".join(f"sweeps/{path.name}" for path in sorted(folder.glob("*.yaml")))
+        raise UserError(f"There is no sweeps/default.yaml, so name a sweep file ({names or 'there are none'}).")
+    return found[0]
+
+
 def parse_values(key: str, text: str) -> list[Any]:
     """`a,b,c` as three values. Commas inside brackets or quotes do not split."""
     values = yaml_io.parse(f"[{text}\n]", f"{key}={text[:60]}")
@@ -110,7 +119,7 @@ def choose_sweep(path: Path | None, texts: dict[str, str], flags: dict[str, str 
     if repeated := axes.keys() & texts.keys():
         raise UserError(f'The key "{min(repeated)}" is given twice: as key=value, and by a flag.')
     if path is None and not axes and not texts:
-        path = PROJECT / "sweeps" / "default.yaml"
+        path = default_sweep()
     name, sweep = (path.stem, load_sweep(path)) if path else ("+".join(sorted([*axes, *texts])), Sweep())
     # % if counting
     if path is None and axes.keys() & {"model.num_layers", "model.hidden_size", "optimizer.lr"}:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -41,6 +40,19 @@ def matches(values: Settings, pattern: Settings) -> bool:
         any(lookup(values, key) in (each, [each]) for each in [wanted, *(wanted if isinstance(wanted, list) else [])])
         for key, wanted in pattern.items()
     )
+
+
+def position_limit(config: Config, task: Task) -> int | None:
+    """Builds the model, which checks its settings: if it allows, as shapes without weights."""
+    for device in ("meta", "cpu"):
+        try:
+            with torch.device(device):
+                return getattr(experiment.build_model(config, task), "max_length", None)
+        except UserError:
+            raise
+        except Exception:  # a bug in the model is left for its run to report, with a traceback and a row of its own
+            continue
+    return None
 
 
 class Planner:
@@ -86,16 +98,10 @@ class Planner:
         data_key = ["data", config.task, config.data, config.trainer.epochs is None]
         longest = self.once(data_key, lambda: self.longest_examples(config, task))
 
-        def position_limit() -> int | None:
-            with torch.device("meta"):  # shapes without weights
-                return getattr(experiment.build_model(config, task), "max_length", None)
-
         needs = [task.name, task.kind, task.predicts_input, task.ends_in_eos, bool(task.input_size)]
-        # Any other fault of a model is left for its run to report, with a traceback and a row of its own.
-        with suppress(RuntimeError, ArithmeticError, AssertionError, LookupError, TypeError, AttributeError):
-            limit = self.once(["model", config.model, needs], position_limit)
-            for what, tokens in longest.items():
-                experiment.check_fits(limit, tokens, what)
+        limit = self.once(["model", config.model, needs], lambda: position_limit(config, task))
+        for what, tokens in longest.items():
+            experiment.check_fits(limit, tokens, what)
 
     def longest_examples(self, config: Config, task: Task) -> dict[str, int]:
         check_data(task, config)

@@ -2,19 +2,26 @@
 
 import csv
 import io
+import json
+from functools import cache
 from typing import Any
 
 from sweeping.manifest import Run
 from training import yaml_io
 
-OWN_COLUMNS = {"seed": "seed", "data.train_lengths": "train_lengths"}
+OWN_COLUMNS = {"seed": "seed", "data.train_lengths": "train_lengths", "task": "task"}
 TOTALS = ("steps", "seconds", "stop_reason")
 
 
 def cell(value: Any) -> str:
     if isinstance(value, str):  # a spreadsheet would run text that starts like a formula
         return "'" + value if value.startswith(("=", "+", "-", "@", "\t", "\r", "'")) else value
-    return repr(value) if type(value) in (int, float) else yaml_io.inline(value)
+    return repr(value) if type(value) in (int, float) else _inline(json.dumps(value))
+
+
+@cache  # thousands of rows share a few values, and PyYAML is slow
+def _inline(text: str) -> str:
+    return yaml_io.inline(json.loads(text))
 
 
 def to_csv(columns: list[str], runs: list[Run], states: list[tuple[str, dict[str, Any]]]) -> bytes:
@@ -23,6 +30,7 @@ def to_csv(columns: list[str], runs: list[Run], states: list[tuple[str, dict[str
     rows = []
     for run, (status, result) in zip(runs, states, strict=True):
         row = run.values | {"run_id": run.run_id, "status": status, "dataset": run.dataset, "seed": run.config.seed}
+        row["task"] = run.config.task  # so that the table says which task it was, wherever it is sent
         # In brackets, because a spreadsheet takes a bare 8-32 for a date.
         row["train_lengths"] = f"[{', '.join(map(str, run.config.data.train_lengths))}]"
         if status == "completed":

@@ -113,7 +113,7 @@ class Task:
     def class_tokens(self) -> Tensor:
         """The input id of each class."""
         ids = {token: index for index, token in enumerate(self.vocabulary)}
-        return torch.tensor([ids[name] for name in self.classes])
+        return torch.tensor([ids[name] for name in self.classes], device="cpu")
 
     def encode(self, inputs: list[list[str]], answers: list[Any]) -> tuple[Tensor, Tensor]:
         """Inputs and what `label` says of them, as the tensors that `sample` returns."""

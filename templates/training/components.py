@@ -30,8 +30,10 @@ def locate(section: str, name: str) -> Callable[..., Any]:
         raise UserError(
             f'{section}._target_="{name}" was not found ({error}). Is it misspelt, or not generated in this project?'
         ) from None
-    if not callable(target):
-        raise UserError(f'{section}._target_="{name}" must name a class or a function.')
+    try:
+        inspect.signature(target)
+    except (TypeError, ValueError):
+        raise UserError(f'{section}._target_="{name}" must name a class or a function written in Python.') from None
     return target
 
 
@@ -96,10 +98,17 @@ def build(section: str, block: Component, expected: type, **supplied: Any) -> An
         built = target(**checked)
     except ValueError as error:
         message = str(error).rstrip(".")
-        raise UserError(f"{message}." if f"{section}." in message else f"{section}: {message}.") from None
+        # torch's messages quote the value but not its key
+        quoted = [key for key, value in checked.items() if key in block and _is_quoted(value, message)]
+        where = " or ".join(f"{section}.{key}" for key in quoted) or section
+        raise UserError(f"{message}." if f"{section}." in message else f"{where}: {message}.") from None
     if not isinstance(built, expected):
         raise wrong_kind
     return built
+
+
+def _is_quoted(value: Any, message: str) -> bool:
+    return any(message.endswith(f": {each}") for each in (value if isinstance(value, tuple) else [value]))
 
 
 def resolve(section: str, block: Component, *, defaults: bool) -> Component:

@@ -1,6 +1,8 @@
 """From a config to a task, data, a model and an optimizer that fit each other."""
 
+import ctypes
 import hashlib
+import platform
 from collections.abc import Iterable
 
 import torch
@@ -23,6 +25,14 @@ def pick_device(name: str | None) -> torch.device:
     except (RuntimeError, AssertionError, ImportError) as error:
         raise UserError(f'device="{name}" cannot be used here: {str(error).splitlines()[0][:200]}') from None
     return torch.device(name)
+
+
+def keep_freed_memory() -> None:
+    """glibc gives large freed blocks back to the system, and the next step pays to have the same pages mapped again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, mallopt = -1, -3, ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**29)
+        mallopt(mmap_threshold, 2**25)
 
 
 def build_task(config: Config) -> Task:
@@ -92,6 +102,7 @@ class Experiment:
 
     def __init__(self, config: Config) -> None:
         self.config = config = resolved(config)
+        keep_freed_memory()
         self.device = pick_device(config.device)
         self.bf16 = uses_bf16(config.trainer.precision, self.device)
         self.task = build_task(config)

@@ -12,7 +12,6 @@
     model.positions: none
     model.hidden_size: 32
     model.num_heads: 1
-    model.feedforward_dim: 128
     optimizer.lr: 3e-3
     trainer.eval_every_steps: 50
   definition: |

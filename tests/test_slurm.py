@@ -1,0 +1,56 @@
+"""A sweep on a real cluster: .ci/slurm starts one with two nodes on loopback."""
+
+import json
+import os
+import subprocess
+
+import pytest
+from support import generate, python, tiny
+from test_sweep import start, table, wait_until, weights
+
+from sweeping.slurm import _minutes
+
+
+@pytest.mark.parametrize(("limit", "minutes"), [(90, 90), ("90", 90), ("1:30", 2), ("1:30:00", 90), ("1-2", 1560)])
+def test_time_limits(limit, minutes):
+    assert _minutes(limit) == minutes
+
+
+@pytest.mark.skipif(
+    "TEST_SLURM" not in os.environ, reason="needs the test cluster: .ci/slurm pytest tests/test_slurm.py"
+)
+def test_a_sweep_survives_a_requeue_and_a_cancelled_job(tmp_path):
+    (tmp_path / "a b").mkdir()
+    project = generate(tmp_path / "a b")
+    (project / "s.yaml").write_text("grid: {seed: [0, 1, 2]}\nslurm: {partition: debug, time: 30, parallelism: 2}")
+    settings = tiny("trainer.max_steps=1200", "trainer.eval_every_steps=50", "model.dropout=0.1")
+    arguments = ["s.yaml", *settings, "--executor", "slurm"]
+
+    with start(project, *arguments) as sweep:
+        ledger = project / "outputs/.sweeps/s/slurm-jobs.json"
+        wait_until(lambda: ledger.exists() or sweep.poll() is not None)
+        assert ledger.exists(), sweep.stdout.read()
+        (requeued, first), (cancelled, second), _ = json.loads(ledger.read_text()).items()
+        runs = project / "outputs" / "softmax__counting"
+        wait_until((runs / requeued / "last.pt").exists)
+        subprocess.run(["scancel", "--signal=USR2", first], check=True)  # what Slurm sends before a pre-emption
+        wait_until((runs / cancelled / "last.pt").exists)
+        subprocess.run(["scancel", second], check=True)
+
+        def requeued_and_released():  # Slurm holds a requeued job back for two minutes
+            subprocess.run(["scontrol", "update", f"JobId={first}", "StartTime=now"], capture_output=True)
+            return "Resuming from step" in (runs / requeued / "output.log").read_text()
+
+        wait_until(requeued_and_released)
+        output = sweep.communicate(timeout=200)[0]
+    assert sweep.returncode == 1, output
+    assert [row["status"] for row in table(project)] == ["completed", "interrupted", "completed"]
+
+    assert "Submitted 1 runs" in python(project, "sweep.py", *arguments).stdout
+    assert "Resuming from step" in (runs / cancelled / "output.log").read_text()
+    python(project, "main.py", *settings, "output.run_name=unbroken")
+    assert weights(runs / requeued) == weights(next(project.glob("outputs/unbroken/*")))
+
+    refused = project / "refused.yaml"
+    refused.write_text("slurm: {partition: nowhere}")
+    assert "Slurm refused" in python(project, "sweep.py", refused, "--executor", "slurm", status=2).stderr
