@@ -6,7 +6,7 @@ without regard to the label, and ask about pairs of nodes that look alike from n
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
@@ -164,13 +164,17 @@ class EdgeExistence(GraphTask):
         self.kind = "classes" if self.dense else "class"
 
     def label(self, tokens: list[str]) -> str | list[str | None]:
+        return self.answer(tokens, lambda edge, query: edge == query)
+
+    def answer(self, tokens: list[str], same: Callable[[Edge, Edge], bool]) -> str | list[str | None]:
         edges, source, target = self.parse(tokens)
-        answer = "1" if (source, target) in edges else "0"
+        matches = ["1" if same(edge, (source, target)) else "0" for edge in edges]
+        answer = "1" if "1" in matches else "0"
         if not self.dense:
             return answer
         targets: list[str | None] = [*[None] * len(tokens), answer]
         if tokens[0] == "?":  # a typed input may still put the query last, too late for the edges to be scored
-            targets[6::3] = ["1" if edge == (source, target) else "0" for edge in edges]
+            targets[6::3] = matches
         return targets
 
     def parse(self, tokens: list[str]) -> tuple[list[Edge], str, str]:
@@ -208,9 +212,10 @@ class EdgeExistence(GraphTask):
         return tokens, targets
 
     def shortcuts(self) -> dict[str, Shortcut]:
-        if self.dense:
-            return super().shortcuts()
-        return super().shortcuts() | {"an edge either way": lambda tokens: int(self.hops(tokens, False) == 1)}
+        return super().shortcuts() | {
+            "ignoring directions": lambda tokens: self.answer(tokens, lambda edge, query: set(edge) == set(query)),
+            "any edge into the target": lambda tokens: self.answer(tokens, lambda edge, query: edge[1] == query[1]),
+        }
 
 
 class DirectedReachability(GraphTask):

@@ -9,11 +9,15 @@
     sampler: matched  # both labels look alike near the query's nodes; or random, which has shortcuts
     edges_per_node: 0.5  # of random graphs, up to 1
   settings:
-    data.train_lengths: [8]
+    data.train_lengths: [3-8]
     data.test_lengths: [12, 16]
+    data.batch_size: 64
     model.positions: learned
+    model.num_layers: 3
+    model.feedforward_dim: 64
     optimizer.lr: 3e-3
-    trainer.max_steps: 3000
+    optimizer.betas: [0.9, 0.95]
+    trainer.max_steps: 2000
   definition: |
     A shuffled list of directed edges among n nodes, and a query; the answer is 1 if the query is one of the edges.
     Labels are balanced, and every graph draws its node names from `max_nodes` (ours). In the default graphs every node
@@ -23,6 +27,7 @@
   example: {task: {dense: false}, input: "n0 n1 ; n2 n1 ; ? n0 n1", target: "1"}
   note: |
     The models of arXiv:2610.32104 learned only the dense form: with `task.dense=false`, chance is not a bug.
+    The config's third layer and its small graphs help: two layers at n = 8 alone stall near 50%.
 
 - name: directed-reachability
   summary: Does a directed path lead from one node to another?

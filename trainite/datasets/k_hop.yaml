@@ -12,7 +12,7 @@
     data.train_lengths: [8-16]
     data.test_lengths: [17-32, 64]
     model.positions: rope
-    trainer.max_steps: 3000
+    optimizer.lr: 2e-3
   definition: |
     n symbols, no two neighbours equal (ours). One hop from position p finds the last j < p with the same symbol and
     moves to j + 1. The answer is the symbol reached by k hops from the last position, or `<none>` if a hop finds
