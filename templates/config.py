@@ -47,7 +47,8 @@ class DataConfig(Section):
     train_lengths: Lengths = []  # `val` is drawn at these sizes too
     test_lengths: Lengths = []  # one split for each entry
     train_size: PositiveInt | None = None  # null: fresh examples at every step
-    eval_size: PositiveInt = 1024
+    eval_size: PositiveInt = 1024  # examples in each test split
+    val_size: PositiveInt | None = None  # null: eval_size
     curriculum: Lengths = []  # one stage for each entry, before train_lengths
     disjoint: bool = False  # no input occurs in two of train, val and test
     batch_size: PositiveInt = 32

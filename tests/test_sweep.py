@@ -65,6 +65,16 @@ def test_every_run_is_checked_before_any_starts(runs_of, keys, message):
         runs_of(**keys)
 
 
+def test_a_runs_own_settings_outrank_the_shared_ones_and_keep_the_rest(runs_of):
+    dyck = {"_target_": "tasks.dyck.Dyck"}
+    runs = runs_of(
+        set={"task.k": 5, "model": {"num_layers": 7, "dropout": 0.5}},
+        cases=[{"task": dyck}, {"task": dyck | {"k": 1}}, {"model": {"num_layers": 1}}],
+    )
+    found = [(run.config.task["k"], run.config.model["num_layers"], run.config.model["dropout"]) for run in runs]
+    assert found == [(5, 7, 0.5), (1, 7, 0.5), (5, 1, 0.5)]
+
+
 def test_a_misspelt_section_of_a_sweep_file_is_named(tmp_path):
     (tmp_path / "s.yaml").write_text("slurm: {partiton: gpu}")
     with pytest.raises(UserError, match=r'Did you mean "slurm\.partition"'):

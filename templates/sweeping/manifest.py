@@ -21,15 +21,7 @@ class Run:
     planned_against: int | None = None  # `stamp()` when it was decided that this run has to be done
 
     def describe(self) -> str:
-        return " ".join(
-            [
-                self.run_id,
-                *(
-                    f"{key}={value if type(value) is int else yaml_io.inline(value)}"
-                    for key, value in self.values.items()
-                ),
-            ]
-        )
+        return " ".join([self.run_id, *(f"{key}={yaml_io.inline(value)}" for key, value in self.values.items())])
 
     def stamp(self) -> int | None:
         """Changes whenever the run ends anew."""

@@ -17,7 +17,7 @@ from training.batches import CPU
 from training.data import Data, check_data
 from training.errors import UserError, suggest
 from training.sampling import draw, sizes_of, stream
-from training.settings import PROJECT, make_config
+from training.settings import PROJECT, make_config, overridden
 
 T = TypeVar("T")
 ABSENT = object()
@@ -28,6 +28,12 @@ def lookup(values: Any, key: str) -> Any:
     for part in key.split("."):
         values = values.get(part, ABSENT) if isinstance(values, dict) else ABSENT
     return values
+
+
+def _falls_inside(key: str, own: Settings) -> bool:
+    """Whether `own` brings a new block for this dotted key, and the block does not set it."""
+    name, dot, rest = key.partition(".")
+    return bool(dot) and isinstance(own.get(name), dict) and "_target_" in own[name] and rest not in own[name]
 
 
 def dotted_keys(values: Settings) -> list[str]:
@@ -72,8 +78,12 @@ class Planner:
         block = getattr(config, name)
         return self.once([name, block, defaults], lambda: components.resolve(name, block, defaults=defaults))
 
-    def config(self, base: Any, overrides: Settings) -> Config:
-        config = make_config(self.once(["base", base], lambda: yaml_io.read(PROJECT / str(base))), overrides)
+    def config(self, base: Any, shared: Settings, own: Settings) -> Config:
+        shared, own = ({key: value for key, value in each.items() if key != "base"} for each in (shared, own))
+        # A run's own `task` or `model` replaces the whole block, so `set` has to reach inside it afterwards.
+        inside = {key: value for key, value in shared.items() if _falls_inside(key, own)}
+        start = self.once(["base", base], lambda: overridden(yaml_io.read(PROJECT / str(base)), shared))
+        config = make_config(start, inside | own)
         return config.model_copy(update={name: self.block(config, name, True) for name in components.SUPPLIED})
 
     def task(self, config: Config) -> Task:
@@ -129,10 +139,9 @@ def plan(sweep: Sweep, only: Settings, here: bool) -> list[Run]:
     planner, runs, columns = Planner(here), dict[str, Run](), sweep.columns
     unmet = dict.fromkeys(key for pattern in [*sweep.exclude, only] for key in pattern)
     for combination in sweep.combinations():
-        overrides = {key: value for key, value in sweep.set.items() if key not in combination} | combination
-        base = overrides.pop("base", sweep.base)
+        base = combination.get("base", sweep.set.get("base", sweep.base))
         try:
-            config = planner.config(base, overrides)
+            config = planner.config(base, sweep.set, combination)
             values = config.model_dump(mode="json") | {"base": base}
             unmet = {key: None for key in unmet if lookup(values, key) is ABSENT and key != "dataset"}
             if any(matches(values, pattern) for pattern in sweep.exclude):
@@ -147,6 +156,9 @@ def plan(sweep: Sweep, only: Settings, here: bool) -> list[Run]:
             raise UserError(f"Nothing was run. In the run with {settings or 'the base config'}:\n{error}") from None
         run_id = planner.run_id(config, task)
         swept = {key: value for key in columns if (value := lookup(values, key)) is not ABSENT}
+        for key, given in combination.items():
+            if isinstance(given, dict) and key in swept:  # or other swept keys would show up inside it too
+                swept[key] = {name: lookup(swept[key], name) for name in given}
         runs.setdefault(run_id, Run(run_id, config, run_folder.runs_folder(config) / run_id, task.name, swept))
     for key in unmet:
         raise UserError(f'Unknown key "{key}" in `exclude` or --only. {suggest(key, dotted_keys(values))}')

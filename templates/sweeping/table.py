@@ -2,8 +2,6 @@
 
 import csv
 import io
-import json
-from functools import cache
 from typing import Any
 
 from sweeping.manifest import Run
@@ -16,12 +14,7 @@ TOTALS = ("steps", "seconds", "stop_reason")
 def cell(value: Any) -> str:
     if isinstance(value, str):  # a spreadsheet would run text that starts like a formula
         return "'" + value if value.startswith(("=", "+", "-", "@", "\t", "\r", "'")) else value
-    return repr(value) if type(value) in (int, float) else _inline(json.dumps(value))
-
-
-@cache  # thousands of rows share a few values, and PyYAML is slow
-def _inline(text: str) -> str:
-    return yaml_io.inline(json.loads(text))
+    return repr(value) if type(value) in (int, float) else yaml_io.inline(value)
 
 
 def to_csv(columns: list[str], runs: list[Run], states: list[tuple[str, dict[str, Any]]]) -> bytes:

@@ -100,7 +100,8 @@ def describe(task: Task, examples: Examples) -> dict[str, str]:
     for name, rule in task.shortcuts().items():
         guesses = [rule(tokens) for tokens in inputs]
         if isinstance(guesses[0], int | float):
-            report[f"shortcut: {name}"] = f"{lookup_accuracy(guesses, answers):.1%}"
+            cues = list(zip(guesses, examples.tails.tolist(), strict=True))  # an answer's length is no secret
+            report[f"shortcut: {name}"] = f"{lookup_accuracy(cues, answers):.1%}"
         else:
             guessed = [task.example(tokens, guess) for tokens, guess in zip(inputs, guesses, strict=True)]
             report[f"shortcut: {name}"] = _score_guesses(task, guessed, spelled)

@@ -96,14 +96,14 @@ class Data:
             self.stages = [Stage(config, self.splits.pop("train"), device)]
             self.lengths: dict[str, list[int]] = {}
         else:
-            self.stages, self.lengths = [], {}
+            self.stages, self.lengths, val_size = [], {}, data.val_size or data.eval_size
             for number, entry in enumerate(data.curriculum, 1):
                 sizes = sizes_of(task, [entry], "data.curriculum")
                 self.stages.append(Stage(config, Source(task, config, f"stage_{number}", "train", sizes), device))
-                self.stage_vals.append(Source(task, config, f"stage_{number}_val", "val", sizes).first(data.eval_size))
+                self.stage_vals.append(Source(task, config, f"stage_{number}_val", "val", sizes).first(val_size))
             sizes = self.lengths["val"] = sizes_of(task, data.train_lengths, "data.train_lengths")
             self.stages.append(Stage(config, Source(task, config, "train", "train", sizes), device))
-            self.splits = {"val": Source(task, config, "val", "val", sizes).first(data.eval_size)}
+            self.splits = {"val": Source(task, config, "val", "val", sizes).first(val_size)}
             self.splits |= {split_name(entry): self.test_split(entry) for entry in data.test_lengths}
         by_epochs = config.trainer.epochs and config.trainer.epochs * self.stages[-1].steps_per_pass
         self.total_steps = min(limit for limit in (config.trainer.max_steps, by_epochs) if limit)

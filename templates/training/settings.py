@@ -42,10 +42,14 @@ def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
 
 
 def make_config(values: dict[str, Any], overrides: dict[str, Any]) -> Config:
+    return validate(_CONFIG, overridden(values, overrides))
+
+
+def overridden(values: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
     # Whole blocks first, so that `task={...}` and `task.k=3` can be given in either order.
     for key in sorted(overrides, key=lambda key: key.count(".")):
         values = override(values, key.split("."), overrides[key])
-    return validate(_CONFIG, values)
+    return values
 
 
 def override(block: Any, path: list[str], value: Any) -> Any:

@@ -1,7 +1,9 @@
 """YAML as people expect it: `1e-4` is a number, `no` is a word, `010` is ten, and a repeated key is an error."""
 
+import json
 import math
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +47,13 @@ def dump(value: Any) -> str:
 
 def inline(value: Any) -> str:
     """A value on one line, as it would be typed after `key=`."""
+    return _inline(json.dumps(value))
+
+
+@cache  # the runs of a sweep share a few values, and PyYAML is slow
+def _inline(value: str) -> str:
     options: dict[str, Any] = {"default_flow_style": True, "sort_keys": False, "allow_unicode": True, "width": math.inf}
-    return yaml.dump([value], Dumper=_Dumper, **options).strip()[1:-1]
+    return yaml.dump([json.loads(value)], Dumper=_Dumper, **options).strip()[1:-1]
 
 
 def parse(text: str, source: str) -> Any:
