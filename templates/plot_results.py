@@ -16,10 +16,12 @@ def main(
     split: tuple[str, ...] = (),
     best_over: tuple[str, ...] = (),
     width: float | None = None,
+    theories: Path | None = None,
 ) -> None:
     """Draws a sweep's figures as PNG and PDF, and writes its table as Markdown and LaTeX.
 
-    Without --x, --y or --line, the figures are picked from the swept columns.
+    Without --x, --y or --line, the figures are picked from the swept columns, the theories' predictions are set
+    beside the outcomes, and report.html holds all of it.
 
     Args:
         input_csv: The table that sweep.py wrote.
@@ -32,11 +34,13 @@ def main(
         split: The splits to show, such as val or test_33_64.
         best_over: Also choose these settings on val, as is done with widths and learning rates.
         width: In inches. Usually 3.3 (a column) for a few panels, and 6.9 (a page) for more.
+        theories: The predictions to score. Usually the project's theories.yaml.
     """
     from sweeping.report import write_report  # here, so that --help does not wait for Matplotlib
     from sweeping.views import Choices
 
-    for path in write_report(input_csv, output_dir, Choices(x, y, line, facet, best_over, split, metric, width)):
+    choices = Choices(x, y, line, facet, best_over, split, metric, width)
+    for path in write_report(input_csv, output_dir, choices, theories):
         print(path)
 
 

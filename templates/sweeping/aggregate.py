@@ -15,6 +15,7 @@ Key = tuple[str, ...]  # a value for each of some columns
 # chosen among. A compared key is what a study is about. Any other key is tuned: its best value is reported.
 PROBLEM = ("dataset", "train_lengths", "data.train_size", "data.test_lengths", "data.eval_size", "data.disjoint")
 COMPARED = (
+    "model.name",  # of a pretrained model
     "model.positions",
     "model.attention",
     "model.causal",
@@ -22,6 +23,7 @@ COMPARED = (
     "model.num_layers",
     "curriculum",  # whether there is one
     "data.curriculum",
+    "base",  # the config file, which may differ in ways that the table does not show
 )
 LOST = ("diverged", "failed")
 
@@ -34,10 +36,22 @@ def is_problem(column: str) -> bool:
     return is_task(column) or column in PROBLEM
 
 
+def never_chosen(runs: list[Run], column: str) -> bool:
+    """Pretrained models have no `val`, so whatever differs among them is kept apart, like the problem."""
+    among_pretrained = {run.settings.get(column) for run in runs if run.pretrained}
+    return is_problem(column) or column == "model.name" or (column != "seed" and len(among_pretrained) > 1)
+
+
 def swept(runs: list[Run]) -> Columns:
     """The settings that differ between runs, bar the seed: the problem's, then the compared, then the tuned."""
     columns = dict.fromkeys(column for run in runs for column in run.settings if column != "seed")
-    varied = [column for column in columns if len({run.settings.get(column, "") for run in runs}) > 1]
+    datasets = len({run.settings.get("dataset") for run in runs})
+    varied = [  # a task's parameter counts only where it tells runs of one task apart
+        column
+        for column in columns
+        if len({run.settings.get(column, "") for run in runs}) > 1
+        if not column.startswith("task.") or len({run.key(("dataset", column)) for run in runs}) > datasets
+    ]
     ranks = {column: rank for rank, column in enumerate(PROBLEM + COMPARED)}
     return tuple(sorted(varied, key=lambda column: ranks.get(column, 0.5 if is_task(column) else len(ranks))))
 
@@ -67,7 +81,7 @@ def group(runs: Iterable[Run], columns: Columns) -> dict[Key, list[Run]]:
 
 
 def essential(runs: list[Run], columns: Iterable[str], given: Columns = ()) -> Columns:
-    """`columns` without those that follow from the rest and `given`, as `task._target_` does from `dataset`."""
+    """`columns` without those that follow from the rest and `given`, as `base` often does from `dataset`."""
     kept = tuple(column for column in dict.fromkeys(columns) if column not in given)
     count = len({run.key(given + kept) for run in runs})
     for column in reversed(kept):
@@ -100,12 +114,14 @@ def choose(runs: list[Run], columns: Columns) -> dict[Key, Cell]:
     for key, members in group(runs, columns).items():
         if mixed := [column for column in swept(members) if is_problem(column)]:
             raise UserError(f'Runs that differ in "{mixed[0]}" solve different problems, so none of them is the best.')
+        if "model.name" in swept(members):
+            raise UserError('Runs that differ in "model.name" are different models. Show it with --line or --facet.')
         candidates = list(group(members, configuration).values())
-        cells[key] = Cell(max(candidates, key=_merit) if len(candidates) > 1 else members, candidates)
+        cells[key] = Cell(max(candidates, key=merit) if len(candidates) > 1 else members, candidates)
     return cells
 
 
-def _merit(seeds: list[Run]) -> tuple[bool, float, int, float]:
+def merit(seeds: list[Run]) -> tuple[bool, float, int, float]:
     """Mean `val` sequence accuracy. A lost seed counts as 0, or one lucky survivor would beat five steady seeds."""
     completed = [run for run in seeds if run.status == "completed"]
     lost = sum(run.status in LOST for run in seeds)

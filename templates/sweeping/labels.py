@@ -1,5 +1,6 @@
 """The words and numbers that figures and tables share."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -14,7 +15,13 @@ NAMES = {
     "model.hidden_size": "width",
     "model.num_heads": "heads",
     "data.curriculum": "curriculum stages",
+    "model.name": "model",
     "optimizer.lr": "learning rate",
+}
+VALUES = {
+    ("data.train_size", "null"): "fresh",
+    ("data.curriculum", "[]"): "none",
+    ("task.max_depth", "null"): "unbounded",
 }
 
 
@@ -24,6 +31,12 @@ def column_name(column: str) -> str:
 
 def column_names(columns: Iterable[str]) -> str:
     return ", ".join(map(column_name, columns))
+
+
+def short_paths(text: str) -> str:
+    """`text` with each absolute path cut to its last two parts, because figures and reports are sent to others."""
+    path = r"(?<![^\s\[{,'=])(?:~|[A-Za-z]:)?[/\\][^,\]}]+"
+    return re.sub(path, lambda match: "/".join(["...", *re.split(r"[/\\]+", match[0])[1:][-2:]]), text)
 
 
 def value_name(column: str, value: str) -> str:
@@ -36,14 +49,14 @@ def value_name(column: str, value: str) -> str:
     if (size := number(value)) and 0 < size < (1 if column == "optimizer.lr" else 0.001):
         mantissa, exponent = f"{size:.14e}".split("e")
         return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
-    return {("data.train_size", "null"): "fresh", ("data.curriculum", "[]"): "none"}.get((column, value), value)
+    return VALUES.get((column, value)) or short_paths(value)
 
 
 def setting_name(columns: Columns, key: Key) -> str:
     """For example "dyck, k = 2". A key that these runs lack is left out."""
     return ", ".join(
         value_name(column, value)
-        if column in ("dataset", "curriculum", "model.attention")
+        if column in ("dataset", "curriculum", "model.attention", "model.name")
         else f"{column_name(column)} = {value_name(column, value)}"
         for column, value in zip(columns, key, strict=True)
         if value

@@ -15,7 +15,7 @@ from matplotlib.patches import Patch
 from sweeping.aggregate import Cell, Key, choose, group, is_problem, number
 from sweeping.figures import COLUMN, LINE, PAGE, View, caption, fit, new_page, pages, x_name
 from sweeping.labels import DASH, count_text, metric_name, setting_name, span_name, split_name, value_name
-from sweeping.results import SHARES, Run, spans, split_span
+from sweeping.results import SHARES, Run, split_span
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")  # Okabe-Ito, olive
 MARKERS = "os^Dv<P>X*"
@@ -74,8 +74,7 @@ def _panels(view: View, facet: Key, runs: list[Run]) -> Iterator[Panel]:
     if view.x == "length":
         cells = choose(runs, view.series)
         lines = {key: _length_points(view, cell, runs) for key, cell in cells.items()}
-        trained = [spans(lengths) for (lengths,) in group(runs, ("train_lengths",))]
-        yield Panel(title, lines, [(min(sizes)[0], max(last for _, last in sizes)) for sizes in trained if sizes])
+        yield Panel(title, lines, sorted({run.trained for run in runs if run.trained}))
         return
     values = [value for (value,) in group(runs, (view.x,))]
     places = [number(value) for value in values] if _is_numeric(view) else range(len(values))
@@ -100,8 +99,8 @@ def _length_points(view: View, cell: Cell, neighbours: list[Run]) -> list[Point]
     """A point in the middle of each test split. `val` stands in where no test split is within the training range."""
     scored = {split for run in neighbours for split in run.scores}
     sizes = {split: span for split in view.splits if split in scored and (span := split_span(split))}
-    if "val" in view.splits and (trained := spans(cell.runs[0].settings.get("train_lengths", ""))):
-        low, high = min(trained)[0], max(last for _, last in trained)
+    if "val" in view.splits and (trained := cell.runs[0].trained):
+        low, high = trained
         if not any(low <= first and last <= high for first, last in sizes.values()):
             sizes["val"] = low, high
     points = [Point(fmean(span), span_name(*span), cell, split) for split, span in sizes.items()]

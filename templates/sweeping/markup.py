@@ -35,7 +35,7 @@ def build_table(runs: list[Run], columns: Columns, splits: list[str], metric: st
     """A row for each value of `columns`, with the configuration that was chosen for it."""
     cells = list(choose(runs, columns).values())
     varied = swept(runs)
-    implied = {"task._target_", "data.test_lengths"} - set(essential(runs, varied)) | {"curriculum"}
+    implied = {"base", "data.test_lengths"} - set(essential(runs, varied)) | {"curriculum"}
     shown = [column for column in dict.fromkeys(("dataset", *varied, *columns)) if column not in implied]
     rows = []
     for cell in cells:

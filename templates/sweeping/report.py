@@ -1,47 +1,86 @@
-"""From sweep.csv to a folder of figures and tables."""
+"""From sweep.csv to a folder of figures and tables, and one page that holds them all."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import matplotlib
+from matplotlib.figure import Figure
 
-from sweeping.aggregate import Columns, is_problem, splits_of, swept
+from sweeping.aggregate import Columns, never_chosen, splits_of, swept
 from sweeping.figures import STYLE, save
 from sweeping.heatmaps import draw_heatmaps
 from sweeping.lines import draw_lines
-from sweeping.markup import build_table, latex, markdown
+from sweeping.markup import Table, build_table, latex, markdown
 from sweeping.results import MATCHED, Run, read_runs
+from sweeping.scorecard import build_cards, card_table, draw_card, evidence_table, reasons_table
+from sweeping.theories import Theories, read_theories
 from sweeping.views import Choices, kept_apart, plan_views, table_splits
+from sweeping.webpage import html_image, html_table, webpage
 from training.errors import UserError, suggest
+from training.settings import PROJECT
 
+THEORIES = PROJECT / "theories.yaml"
 ALIASES = {"n": "train_lengths", "data.train_lengths": "train_lengths", "depth": "model.num_layers"}
 
 
-def write_report(input_csv: Path, output_dir: Path, choices: Choices | None = None) -> list[Path]:
-    """Writes the figures and the tables, and returns their paths."""
+def write_report(
+    input_csv: Path, output_dir: Path, choices: Choices | None = None, theories_yaml: Path | None = None
+) -> list[Path]:
+    """Writes the figures, the tables and report.html, and returns their paths."""
     runs = read_runs(input_csv)
     choices = _checked(runs, choices or Choices())
     views = plan_views(runs, choices)
     metric = choices.metric or "sequence_accuracy"
-    splits, apart = table_splits(runs, choices), kept_apart(runs, choices)
-    tables = {"table": build_table(runs, apart, splits, metric)}
+    splits = table_splits(runs, choices)
+    tables = {"table": build_table(runs, kept_apart(runs, choices), splits, metric)}
     everything = build_table(runs, swept(runs), splits, metric)
     if len(everything.rows) > len(tables["table"].rows):
         tables["table-all"] = everything
+    overview = not (choices.x or choices.y or choices.line)  # asking for one figure leaves the report as it was
+    theories = Theories([], [])
+    if overview and (theories_yaml or THEORIES.exists()):
+        theories = read_theories(theories_yaml or THEORIES)
+    cards = build_cards(runs, theories, choices.facet)
 
     files: list[Path] = []
     suffix = f"-{choices.metric}" if choices.metric else ""
+
+    def write(name: str, extension: str, text: str) -> None:
+        files.append(output_dir / f"{_file_name(name, files, extension)}.{extension}")
+        files[-1].write_text(text, encoding="utf-8")
+
+    def add_table(name: str, title: str, table: Table, folded: bool = False) -> str:
+        write(name, "md", markdown(table))
+        write(name, "tex", latex(table))
+        return html_table(title, table, folded)
+
+    def add_figures(name: str, figures: Iterable[Figure]) -> Iterator[str]:
+        for figure in figures:
+            files.extend(save(figure, output_dir, _file_name(name, files, "png")))
+            yield html_image(files[-2])
+
+    sections: dict[str, list[str]] = {"Figures": [], "Scorecard": [], "Tables": []}
     try:
         output_dir.mkdir(parents=True, exist_ok=True)
-        for name, table in tables.items():
-            for extension, text in ("md", markdown(table)), ("tex", latex(table)):
-                files.append(output_dir / f"{_file_name(name + suffix, files, extension)}.{extension}")
-                files[-1].write_text(text, encoding="utf-8")
+        for (name, table), title in zip(tables.items(), ["Results", "Every configuration"], strict=False):
+            sections["Tables"].append(add_table(name + suffix, title, table, folded=name != "table"))
         with matplotlib.rc_context(STYLE):
             for view in views:
-                for figure in draw_heatmaps(view) if view.kind == "heatmap" else draw_lines(view):
-                    files += save(figure, output_dir, _file_name(view.name + suffix, files, "png"))
+                draw = draw_heatmaps if view.kind == "heatmap" else draw_lines
+                sections["Figures"] += add_figures(view.name + suffix, draw(view))
+            for card in cards:
+                name = f"scorecard-{card.title.replace(':', '').replace(' ', '-')}"
+                sections["Scorecard"] += [
+                    *add_figures(name, draw_card(card, theories.names)),
+                    add_table(name, "As a table", card_table(card, theories.names), folded=True),
+                    add_table(f"{name}-evidence", "What each verdict rests on", evidence_table(card), folded=True),
+                ]
+        if cards:
+            sections["Scorecard"].append(html_table("The reason for each prediction", reasons_table(cards), True))
+        if overview:
+            write("report" + suffix, "html", webpage(input_csv.name, runs, sections))
     except OSError as error:
         raise UserError(f"Cannot write {error.filename or output_dir}: {error.strerror}.") from None
     return files
@@ -84,8 +123,8 @@ def _checked(runs: list[Run], choices: Choices) -> Choices:
     named = [*x, *y, *line, *facet, *best_over]
     if repeated := [column for column in named if named.count(column) > 1]:
         raise UserError(f'"{repeated[0]}" is given twice. A setting can have one place in a figure.')
-    if refused := [column for column in best_over if is_problem(column) or column == "seed"]:
-        raise UserError(f'--best-over takes settings of the model or its training, which "{refused[0]}" is not.')
+    if refused := [column for column in best_over if never_chosen(runs, column) or column == "seed"]:
+        raise UserError(f'--best-over takes settings that val can choose, which "{refused[0]}" is not.')
     if choices.width is not None and not 2 <= choices.width <= 30:
         raise UserError(f"--width is {choices.width:g}, but must be from 2 to 30 inches.")
 

@@ -16,7 +16,7 @@ from training.errors import UserError, suggest
 
 STATUSES = ("completed", "diverged", "failed", "pending", "interrupted", "running", "stale")
 SHARES = ("sequence_accuracy", "token_accuracy", "normalized_accuracy", "chance", "seen_in_training")
-UNDOTTED_SETTINGS = ("dataset", "seed", "train_lengths", "task", "model", "optimizer", "data", "trainer", "device")
+UNDOTTED = ("dataset", "seed", "train_lengths", "base", "task", "model", "optimizer", "data", "trainer", "device")
 NOT_SETTINGS = ("run_id", "status", "steps", "seconds", "stop_reason", "logger", "output")
 MATCHED = "test_at_training_lengths"  # stands for test_8 in a run trained at 8, and for test_16 in one trained at 16
 
@@ -31,15 +31,21 @@ class Run:
     def key(self, columns: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(self.settings.get(column, "") for column in columns)
 
+    @property
+    def trained(self) -> tuple[int, int] | None:
+        """The smallest and the largest training size."""
+        sizes = [int(size) for size in re.findall("[0-9]+", self.settings.get("train_lengths", ""))]
+        return (min(sizes), max(sizes)) if sizes else None
+
+    @property
+    def pretrained(self) -> bool:
+        """Whether the row is a language model that was only tested."""
+        return bool(self.settings.get("model.name")) and not self.trained and "val" not in self.scores
+
     def score(self, split: str, metric: str) -> float | None:
         if split == MATCHED:
             split = "test_" + self.settings.get("train_lengths", "").replace("-", "_")
         return self.scores.get(split, {}).get(metric)
-
-
-def spans(lengths: str) -> list[tuple[int, int]]:
-    """The first and last size of each entry in a run's `train_lengths`."""
-    return [(int(first), int(last or first)) for first, last in re.findall(r"([0-9]+)(?:-([0-9]+))?", lengths)]
 
 
 def split_span(split: str) -> tuple[int, int] | None:
@@ -57,7 +63,7 @@ def read_runs(path: Path) -> list[Run]:
         name
         for index, name in enumerate(header)
         if name and name not in scores and name.split(".")[0] not in NOT_SETTINGS
-        if index < first_score or "." in name or name in UNDOTTED_SETTINGS
+        if index < first_score or "." in name or name in UNDOTTED
     ]
     scored = {cell for row in rows.values() for name, cell in zip(header, row, strict=False) if name in scores}
     marks = _decimal_marks(scored) or _decimal_marks({cell for row in rows.values() for cell in row}) or "."
@@ -177,7 +183,7 @@ def _settings(name: str, text: str, marks: str) -> dict[str, str]:
     if not text:
         return {}
     if (number := _number(text, marks)) is not None:
-        text = str(int(text)) if text.isdecimal() else _spell(number)  # a float would round a long seed
+        text = str(int(text)) if text.isdecimal() else spell(number)  # a float would round a long seed
     if name == "train_lengths":
         entries = re.sub(r"[\s'\"]", "", text.strip("[]")).replace("\N{EN DASH}", "-").split(",")
         if entries != [""] and not all(re.fullmatch(r"[1-9][0-9]*(-[1-9][0-9]*)?", entry) for entry in entries):
@@ -189,16 +195,16 @@ def _settings(name: str, text: str, marks: str) -> dict[str, str]:
         try:
             value = yaml.safe_load(text)
             if isinstance(value, dict):
-                return {f"{name}.{key}": _spell(item) for key, item in value.items()}
-            return {name: _spell(value)}
+                return {f"{name}.{key}": spell(item) for key, item in value.items()}
+            return {name: spell(value)}
         except (yaml.YAMLError, ValueError, RecursionError):
             pass  # text that only starts like YAML
     return {name: text}
 
 
-def _spell(value: Any) -> str:
+def spell(value: Any) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(map(_spell, value))}]"
+        return f"[{', '.join(map(spell, value))}]"
     if isinstance(value, str) and re.fullmatch(r"\d+(\.\d*)?[eE][-+]?\d+", value):
         value = float(value)  # PyYAML takes 1e-4 for text
     if isinstance(value, float):

@@ -3,11 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from sweeping.aggregate import COMPARED, Columns, essential, group, is_problem, is_task, number, splits_of, swept
+from sweeping.aggregate import (
+    COMPARED,
+    Columns,
+    essential,
+    group,
+    is_problem,
+    is_task,
+    never_chosen,
+    number,
+    splits_of,
+    swept,
+)
 from sweeping.figures import View
 from sweeping.heatmaps import BLOCKS, DEPTH, STATISTICS, is_counting
 from sweeping.lines import COLOURS
-from sweeping.results import MATCHED, Run, spans, split_span
+from sweeping.results import MATCHED, Run, split_span
 from training.errors import UserError
 
 N, SIZE = "train_lengths", "data.train_size"
@@ -33,13 +44,25 @@ def kept_apart(runs: list[Run], choices: Choices) -> Columns:
     return tuple(
         column
         for column in (*swept(runs), "seed")
-        if is_problem(column) or column in named or (column in COMPARED and column not in choices.best_over)
+        if never_chosen(runs, column) or column in named or (column in COMPARED and column not in choices.best_over)
     )
 
 
 def plan_views(runs: list[Run], choices: Choices) -> list[View]:
     if choices.x or choices.y or choices.line:
         return list(_requested(runs, choices))
+    if not (pretrained := [run for run in runs if run.pretrained]):
+        return _of_trained(runs, choices)
+    models = tuple(column for column in kept_apart(pretrained, choices) if not is_problem(column))
+    lines = tuple(column for column in dict.fromkeys(("model.name", *models)) if column not in choices.facet)
+    view = _view(
+        "pretrained", "lines", pretrained, choices, "length", lines, list(choices.split) or splits_of(pretrained)
+    )
+    trained = [run for run in runs if not run.pretrained]
+    return [*(_of_trained(trained, choices) if trained else []), view]
+
+
+def _of_trained(runs: list[Run], choices: Choices) -> list[View]:
     views = list(_depth_by_k([run for run in runs if is_counting(run)], choices))
     others = [run for run in runs if not (views and is_counting(run))]
     if {N, SIZE} <= set(swept(others)) - set(choices.facet):
@@ -60,9 +83,11 @@ def _view(name: str, kind: str, runs: list[Run], choices: Choices, x: str, serie
     facets = choices.facet + essential(runs, filter(is_problem, apart), (*given, *choices.facet))
     facets += essential(runs, (column for column in apart if not is_problem(column)), (x, *series, *facets))
     # A title also names the task's other parameters that differ between panels, such as Dyck's depth beside its k.
-    varied = {column for members in group(runs, ("dataset",)).values() for column in swept(members)}
+    varied = swept(runs)
     fixed = [column for column in apart if len(group(runs, (*facets, column))) == len(group(runs, facets))]
-    facets += tuple(column for column in fixed if is_task(column) and column in varied and column not in facets)
+    facets += tuple(
+        column for column in fixed if column.startswith("task.") and column in varied and column not in facets
+    )
     facets = tuple(sorted(facets, key=lambda column: (column != "dataset", not is_task(column))))
     return View(name, kind, runs, x, series, facets, splits, choices.metric or "sequence_accuracy", width=choices.width)
 
@@ -109,7 +134,7 @@ def _n_by_train_size(runs: list[Run], choices: Choices) -> Iterator[View]:
 def _has_lengths(runs: list[Run], choices: Choices) -> bool:
     """Whether some run was tested at a size other than its own."""
     tested = ((run, split) for run in runs for split in run.scores if split in (choices.split or run.scores))
-    return any(split_span(split) and [split_span(split)] != spans(run.settings.get(N, "")) for run, split in tested)
+    return any(split_span(split) and split_span(split) != run.trained for run, split in tested)
 
 
 def _lines(runs: list[Run], choices: Choices, x: str) -> Columns:

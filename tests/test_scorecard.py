@@ -1,0 +1,280 @@
+"""The scorecard and the HTML report. Every score is made up, except in the one real sweep."""
+
+import os
+import re
+import shutil
+import subprocess
+from html import unescape
+from itertools import product
+
+import pytest
+from support import REPOSITORY, generate, python, tiny
+from test_plots import DEPTH, LR, K, cells, depth_rows, draw, row, table, views  # noqa: F401
+
+from sweeping.aggregate import swept
+from sweeping.labels import short_paths
+from sweeping.report import write_report
+from sweeping.results import read_runs
+from sweeping.scorecard import build_cards, card_table, draw_card, evidence_table
+from sweeping.theories import read_theories
+from sweeping.views import Choices
+from training.errors import UserError
+
+SHIPPED = REPOSITORY / "templates" / "theories.yaml"
+THEORIES = read_theories(SHIPPED)
+INSIDE, BEYOND = "In distribution", "Length generalization"
+
+
+@pytest.fixture
+def cards(table):  # noqa: F811
+    return lambda rows, *facets: {card.title: card for card in build_cards(read_runs(table(rows)), THEORIES, facets)}
+
+
+@pytest.fixture
+def csv_of(table):  # noqa: F811
+    return table
+
+
+def only(card):
+    ((_, verdict),) = card.verdicts
+    return verdict
+
+
+def language_model(name, dataset="majority", settings=(), **scores):
+    cells = row({"dataset": dataset, "train_lengths": "[]", "model.name": name, **dict(settings)}, **scores)
+    return cells | {f"{split}_refused": 0.25 for split in scores}
+
+
+# The predictions
+
+
+def test_the_predictions_respect_the_containments():
+    inside = [("Star-free", "AC0"), ("AC0", "TC0"), ("C-RASP", "TC0"), ("TC0", "MPC"), ("Star-free", "BAPO")]
+    for each, (small, large) in product(THEORIES.rows, inside):
+        assert each.prediction(small) != "easy" or each.prediction(large) == "easy", (each.name, large)
+        assert each.prediction(large) != "hard" or each.prediction(small) == "hard", (each.name, small)
+
+
+def test_stated_cells_cite_a_section_and_bounded_dyck_has_both_readings():
+    claims = [claim for each in THEORIES.rows for cell in each.claims.values() for claim in cell]
+    assert all(claim.reason.startswith("§") for claim in claims if claim.basis in ("stated", "conjectural"))
+    dyck = THEORIES.find("dyck", {"max_depth": "3"})
+    assert [(claim.prediction, claim.reason[:4]) for claim in dyck.claims["C-RASP"]] == [
+        ("hard", "§4.1"),
+        ("easy", "§F.6"),
+    ]
+
+
+def test_the_docs_report_the_true_cross_checks():
+    variants = ("Fixed-range", "k-hop with", "Edge existence with", "Counting", "Retrieval", "String")
+    suite = [each for each in THEORIES.rows if not each.name.startswith(variants) for _ in each.datasets]
+    assert len(suite) == 19
+    docs = (REPOSITORY / "docs" / "scorecard.md").read_text(encoding="utf-8")
+    for theory, published in ("Star-free", 8), ("TC0", 17), ("MPC", 17):
+        assert f"| {theory} | {published} | {sum(each.prediction(theory) == 'easy' for each in suite)} |" in docs
+
+
+@pytest.mark.parametrize(
+    ("dataset", "task", "inside", "beyond"),
+    [
+        ("dyck", "{k: 1, max_depth: 3}", "Bounded Dyck", None),
+        ("dyck", "{k: 1, max_depth: null}", "Unbounded Dyck-1", None),
+        ("dyck", "{k: 2, max_depth: null}", "Unbounded Dyck-k", None),
+        ("dyck", "{max_depth: null}", "the table does not settle whether k == 1", None),
+        ("dyck", "", "the table does not settle whether max_depth != null", None),
+        ("k-hop", "{k: 1, symbols: 4}", "k-hop", None),
+        ("k-hop", "{k: 2, symbols: 4}", "k-hop with few symbols", None),
+        ("k-hop", "{symbols: 4}", "the table does not settle whether symbols >= k + 3", None),
+        ("edge-existence", "{dense: true}", "Edge existence with the query first", None),
+        ("index", "{max_address: 20}", "Fixed-range Index", None),
+        ("index", "{max_address: null}", "Growing-range Index", "Fixed-range Index"),
+        ("index-any", "{max_address: 32}", "Growing-range Index", "Fixed-range Index"),
+        ("index", "{max_address: 64}", "Growing-range Index", None),
+        ("index", "", "the table does not settle whether max_address < n", None),
+    ],
+)
+def test_a_run_gets_the_row_of_its_parameters(cards, dataset, task, inside, beyond):
+    found = cards([row({"dataset": dataset, "task": task}, val=1, test_64=1)])
+    for title, expected in (INSIDE, inside), (BEYOND, beyond or inside):
+        verdict = only(found[title])
+        assert getattr(verdict.row, "name", verdict.row) == expected
+        assert found[title].tally("TC0") == ((0, 0) if expected.startswith(("Fixed", "the table")) else (1, 0))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("TC0: easy | stated | §2", "TC0: easy", 'task "Majority": TC0 is "easy", but must be'),
+        ("TC0: easy | stated | §2", "TC0: easy | stated |", "then the section"),
+        ("TC0: easy | stated | §2", "TCO: unknown", 'Did you mean "TC0"'),
+        ("k == 1", "k = 1", '"k = 1" is not a condition'),
+        ("datasets: [parity]", "dataset: [parity]", 'Did you mean "datasets"'),
+        ("datasets: [parity]", "datasets: [3]", "datasets must be text"),
+        ("\ntheories: ", "\n# ", "theories must be text"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named_before_anything_is_written(csv_of, tmp_path, old, new, message):
+    (tmp_path / "t.yaml").write_text(SHIPPED.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
+    with pytest.raises(UserError, match=re.escape(message)):
+        write_report(csv_of([row(val=1)]), tmp_path / "out", None, tmp_path / "t.yaml")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_user_adds_a_theory_and_a_task(csv_of, tmp_path):
+    text = SHIPPED.read_text(encoding="utf-8").replace("Sensitivity]", "Sensitivity, Mine]")
+    text += "  Sorting:\n    datasets: [sort]\n    when: [order == up]\n    predictions: {Mine: hard | derived | why}\n"
+    (tmp_path / "t.yaml").write_text(text, encoding="utf-8")
+    runs = read_runs(csv_of([row({"dataset": "sort", "task.order": order}, val=1) for order in ("up", "down")]))
+    (card,) = build_cards(runs, read_theories(tmp_path / "t.yaml"))
+    assert (card.tally("Mine"), card.tally("TC0")) == ((0, 1), (0, 0))
+
+
+# The verdicts
+
+
+@pytest.mark.parametrize(
+    ("second", "status", "outcome"),
+    [
+        (0.95, "completed", "easy"),  # 90% of the way from chance
+        (0.9499, "completed", "hard"),
+        (1, "diverged", "hard"),
+        (1, "failed", "undecided"),
+        (1, "pending", "undecided"),
+    ],
+)
+def test_one_seed_at_ninety_percent_normalized_is_enough(cards, second, status, outcome):
+    assert only(cards([row(val=0.5), row({"seed": 1}, status, val=second)])[INSIDE]).outcome == outcome
+
+
+def test_the_two_verdicts_are_separate_and_each_has_its_n(cards):
+    found = cards([row({"dataset": "majority"}, val=1, test_32=1, test_64=1, test_256=0.6)])
+    inside, beyond = (card_table(found[title], THEORIES.names).rows for title in (INSIDE, BEYOND))
+    assert inside[0][:6] == ["majority", "32", "easy", "hard (s), miss", "hard (s), miss", "easy (s), hit"]
+    assert beyond[0][:6] == ["majority", "256", "hard", "hard (s), hit", "hard (s), hit", "easy (s), miss"]
+    assert [line[3:] for line in inside[1:]] == [list("0011100"), list("1100010")]
+    texts = [text.get_text() for text in next(draw_card(found[BEYOND], THEORIES.names)).axes[0].texts]
+    assert texts[11:18] == ["majority", "256", "20.0", "hard", "✓ hard (s)", "✓ hard (s)", "✗ easy (s)"]
+
+
+def test_the_test_split_never_chooses(cards):
+    rows = [row({"model.positions": "rope"}, val=1, test_64=0.5), row({"model.positions": "none"}, val=0.99, test_64=1)]
+    card = cards(rows)[BEYOND]
+    assert only(card).outcome == "hard"
+    assert evidence_table(card).rows[0][2:7] == ["positions = rope", "test 64", "0", "0/1", "1/1"]
+    assert only(cards(rows, "model.positions")[f"{BEYOND}: positions = none"]).outcome == "easy"
+
+
+def test_a_lone_solved_seed_is_not_hidden_by_a_better_mean(cards):
+    scores = [(0.1, 0, 1), (0.1, 1, 0.5), (0.2, 0, 0.8), (0.2, 1, 0.8)]
+    assert only(cards([row({LR: lr, "seed": seed}, val=val) for lr, seed, val in scores])[INSIDE]).outcome == "easy"
+
+
+def test_a_grid_of_sizes_has_one_verdict_at_its_largest_n(cards):
+    rows = [
+        row(
+            {"dataset": "index", "train_lengths": f"[{n}]", "task": f"{{max_address: {n}}}", "data.train_size": size},
+            val=1 if n == 8 else 0.6 + size / 10_000,
+        )
+        for n, size in product((8, 128), (256, 1024))
+    ]
+    (card,) = cards(rows).values()
+    verdict = only(card)
+    assert (verdict.n, verdict.outcome, verdict.row.name) == ((128, 128), "hard", "Growing-range Index")
+    assert verdict.runs[0].settings["data.train_size"] == "1024"
+
+
+def test_a_disputed_cell_counts_for_nothing(cards):
+    card = cards([row({"dataset": "dyck", "task": "{k: 2, max_depth: 3}"}, val=1)])[INSIDE]
+    assert (card.tally("C-RASP"), card_table(card, ["C-RASP"]).rows[0][3]) == ((0, 0), "disputed")
+
+
+def test_pretrained_models_are_each_judged_at_their_largest_n(cards, csv_of):
+    rows = [language_model("a/small", test_8=1, test_128=0.6), language_model("b", test_8=1, test_128=1)]
+    rows += [language_model("b", "index", {"task": "{max_address: null}"}, test_8=1), row(val=1, test_64=1)]
+    found = cards(rows)
+    assert list(found) == [INSIDE, BEYOND, "Pretrained: a/small", "Pretrained: b"]
+    assert (only(found["Pretrained: a/small"]).outcome, only(found["Pretrained: a/small"]).n) == ("hard", (128, 128))
+    index, majority = (verdict for _, verdict in found["Pretrained: b"].verdicts)
+    assert majority.outcome == "easy" and "does not settle" in index.left_out
+    figure = draw(views(csv_of(rows))["pretrained"])
+    assert [list(line.get_ydata()) for line in figure.axes[1].lines[1:]] == [[100, 60], [100, 100]]
+    with pytest.raises(UserError, match=r'which "model\.name" is not'):
+        write_report(csv_of(rows), csv_of(rows).parent, Choices(best_over=("model.name",)))
+
+
+def test_no_setting_of_a_pretrained_model_is_chosen(csv_of, tmp_path):
+    rows = [language_model("m", settings={"model.shots": n}, test_8=0.5 + n / 8) for n in (0, 4)]
+    write_report(csv_of(rows), tmp_path)
+    assert "| 0 | 1/1 | 50.0 |\n| majority | 4 | 1/1 | 100 |" in (tmp_path / "table.md").read_text()
+    assert '<th class="score">refused</th>' in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+# The task and base columns
+
+
+def test_the_task_column_repeats_a_swept_parameter_without_adding_a_setting(csv_of):
+    plain = cells(draw(views(csv_of(depth_rows()))["depth-val"]).axes[0])
+    path = csv_of(depth_rows(lambda k: {"task": f"{{_target_: tasks.counting.Counting, k: {k}}}"}))
+    assert swept(read_runs(path)) == (K, DEPTH, LR)
+    assert [cells(ax) for ax in draw(views(path)["depth-val"]).axes] == [plain]
+
+
+def test_parameters_that_only_follow_the_dataset_are_not_swept_and_bases_stay_apart(csv_of):
+    tasks = {"dyck": "{_target_: a.Dyck, k: 2}", "parity": "{_target_: a.Parity}"}
+    rows = [
+        row({"dataset": name, "task": tasks[name], "base": b}, val=0.5 + (b == "x") / 2) for name in tasks for b in "xy"
+    ]
+    assert swept(read_runs(csv_of(rows))) == ("dataset", "base")
+    assert sorted(cells(draw(views(csv_of(rows))["heatmap-val"]).axes[0]).values()) == ["100", "100", "50.0", "50.0"]
+
+
+# The report
+
+
+@pytest.mark.parametrize(
+    ("text", "short"),
+    [
+        ("/home/me/my data/a.csv", ".../my data/a.csv"),
+        (r"[C:\Users\me\data\a.csv, ~/x/y/b.csv]", "[.../data/a.csv, .../y/b.csv]"),
+        ("org/model", "org/model"),
+    ],
+)
+def test_absolute_paths_are_cut(text, short):
+    assert short_paths(text) == short
+
+
+def test_the_report_keeps_text_as_text_and_holds_no_path(csv_of, tmp_path):
+    rows = [row({"dataset": "<script>x</script>", "task": f"{{train: {tmp_path}/data/{n}.csv}}"}, val=1) for n in "ab"]
+    write_report(csv_of(rows), tmp_path)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<script" not in page and "&lt;script&gt;x" in page
+    assert str(tmp_path) not in page and ".../data/a.csv | .../data/b.csv" in page
+
+
+@pytest.mark.slow
+def test_the_report_of_a_real_sweep_opens_in_a_browser(tmp_path):
+    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not installed")
+    project = generate(tmp_path, "--dataset", "majority", "--logger", "none", "--output-root", tmp_path / "runs")
+    python(project, "sweep.py", *tiny(), "--seeds", "0,1", "--workers", "1")
+    python(project, "plot_results.py")
+    sent = shutil.copy(project / "figures" / "report.html", tmp_path / "sent.html")
+    page = sent.read_text(encoding="utf-8")
+    assert str(tmp_path) not in page
+    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
+
+    # The report allows no script, so a page around it asks the browser what it made of it.
+    (tmp_path / "probe.html").write_text(
+        '<iframe src="sent.html" onload="const page = this.contentDocument; document.body.textContent = '
+        "'widths ' + [...page.images].map(image => image.naturalWidth) + ' text ' + page.body.innerText\"></iframe>"
+    )
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+    flags += " --disable-component-update --allow-file-access-from-files --dump-dom"
+    flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
+    command = [browser, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "probe.html").as_uri()]
+    shown = unescape(subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout)
+    widths = re.search(r"widths ([0-9,]+) text", shown)[1].split(",")
+    assert len(widths) == len(list(project.glob("figures/*.png"))) and "0" not in widths
+    for text in "Runs: 2 completed", "Scorecard", "seen in training", "run.versions.torch", "folders of 2 of its 2":
+        assert text in shown
+    assert "optimizer._target_\ttorch.optim.AdamW" in shown
