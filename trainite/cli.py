@@ -8,12 +8,14 @@ from trainite import __version__
 from trainite.errors import UserError
 
 HELP = """\
-usage: trainite [-h] [-V] {init,list} ...
+usage: trainite [-h] [-V] {init,add,update,list} ...
 
 Generates PyTorch-Ignite research projects for studying what transformers can learn.
 
 commands:
   init           write a new project; without arguments, ask what it should hold
+  add            add a dataset, model or study to the project you are in
+  update         merge this version's templates into the project you are in
   list           show the datasets, models and studies
 
 options:
@@ -27,9 +29,8 @@ example:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every terminal can show the tree's lines
-    status = 0
     try:
-        run(sys.argv[1:])
+        status = run(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:  # as in `trainite list | head -1`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -43,7 +44,7 @@ def main() -> None:
     sys.exit(status)
 
 
-def run(arguments: list[str]) -> None:
+def run(arguments: list[str]) -> int:
     match arguments:
         case [] | ["-h" | "--help", *_]:
             print(HELP)
@@ -53,9 +54,18 @@ def run(arguments: list[str]) -> None:
             from trainite.commands import init
 
             init(rest)
+        case ["add", *rest]:
+            from trainite.commands import add
+
+            return add(rest)
+        case ["update", *rest]:
+            from trainite.commands import update
+
+            return update(rest)
         case ["list", *rest]:
             from trainite.commands import show_catalog
 
             show_catalog(rest)
         case _:
-            raise UserError(f'Unknown command "{arguments[0]}". The commands are init and list; see `trainite -h`.')
+            raise UserError(f'Unknown command "{arguments[0]}". The commands are init, add, update and list.')
+    return 0

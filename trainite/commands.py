@@ -46,6 +46,23 @@ class InitFlags:
     dry_run: Annotated[FlagCreatePairsOff[bool], _option("Show what would be written, and write nothing.")] = False
 
 
+@dataclass
+class AddFlags:
+    """Add to the project you are in. Your edits stay, and so do the values in config.yaml."""
+
+    dataset: Annotated[str, _names_option("dataset", "Each gets configs/NAME.yaml.")] = ""
+    model: Annotated[str, _names_option("model", "Each gets configs/NAME.yaml.")] = ""
+    study: Annotated[str, _names_option("study", STUDY)] = ""
+    dry_run: Annotated[FlagCreatePairsOff[bool], _option("Show the diff, and write nothing.")] = False
+
+
+@dataclass
+class UpdateFlags:
+    """Merge this version's templates into the project you are in. A conflict makes the exit status 1."""
+
+    dry_run: Annotated[FlagCreatePairsOff[bool], _option("Show the diff, and write nothing.")] = False
+
+
 def init(arguments: list[str]) -> None:
     from trainite.project import create_project, folder_name
 
@@ -74,6 +91,22 @@ def init(arguments: list[str]) -> None:
         run_name=None if flags.run_name == NOT_GIVEN else flags.run_name,
     )
     create_project(directory, answers, force=flags.force, dry_run=flags.dry_run)
+
+
+def add(arguments: list[str]) -> int:
+    from trainite.updating import add_to_project
+
+    arguments, groups = _take_groups(arguments)
+    flags = tyro.cli(AddFlags, args=arguments, prog="trainite add")
+    if not any(groups.values()):
+        raise UserError("Say what to add, as in: trainite add --dataset dyck. `trainite list` shows the choices.")
+    return add_to_project(_names("dataset", groups), _names("model", groups), _names("study", groups), flags.dry_run)
+
+
+def update(arguments: list[str]) -> int:
+    from trainite.updating import update_project
+
+    return update_project(dry_run=tyro.cli(UpdateFlags, args=arguments, prog="trainite update").dry_run)
 
 
 def show_catalog(arguments: list[str]) -> None:

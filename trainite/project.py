@@ -26,9 +26,10 @@ def check_folder(directory: str, force: bool) -> None:
     if os.path.lexists(root) and not root.is_dir():
         raise UserError(f"{directory} exists and is not a folder.")
     if not force and root.is_dir() and any(path.name != ".git" for path in root.iterdir()):
+        growing = " To grow this project, run `trainite add` in it." if (root / record.FOLDER).is_dir() else ""
         raise UserError(
             f"{directory} is not empty. Choose another folder, or add --force, "
-            "which first saves a copy of each file that you changed."
+            f"which first saves a copy of each file that you changed.{growing}"
         )
 
 
@@ -46,7 +47,7 @@ def create_project(directory: str, answers: Answers, *, force: bool = False, dry
     present = {path: (root / path).read_bytes() for path in sorted({*files, *first}) if (root / path).is_file()}
     edited = [path for path, content in present.items() if content not in (first.get(path), files.get(path))]
     dropped = [path for path in present if path not in files]
-    backup = next(f"{BACKUPS}/{number}" for number in count(1) if not os.path.lexists(root / BACKUPS / str(number)))
+    backup = next_backup(root)
 
     changes: dict[str, bytes | None] = {f"{backup}/{path}": present[path] for path in edited}
     changes |= {path: content for path, content in files.items() if content != present.get(path)}
@@ -62,11 +63,21 @@ def create_project(directory: str, answers: Answers, *, force: bool = False, dry
         print(*(f"  {path}" for path in edited), sep="\n")
     if not dry_run:
         steps = [] if root.samefile(".") else [f"cd {shlex.quote(as_argument(directory))}"]
-        print("\nNext:", *steps, *next_steps(answers.studies), sep="\n  ")
+        print("\nNext:", *steps, *next_steps(answers.studies, files, len(answers.studies) > 1), sep="\n  ")
 
 
-def next_steps(studies: Iterable[str]) -> list[str]:
-    steps = [step for name in studies for step in catalog.by_name(catalog.studies())[name].next]
+def next_backup(root: Path) -> str:
+    return next(f"{BACKUPS}/{number}" for number in count(1) if not os.path.lexists(root / BACKUPS / str(number)))
+
+
+def next_steps(studies: Iterable[str], files: dict[str, bytes], name_sweeps: bool) -> list[str]:
+    """`name_sweeps` is for a project in which a plain `python sweep.py` may not mean the study's."""
+    steps = []
+    for name in studies:
+        quick = f"sweeps/{name}-quick.yaml"
+        sweep = f"python sweep.py {quick}" if name_sweeps and quick in files else "python sweep.py"
+        for step in catalog.by_name(catalog.studies())[name].next or ([sweep] if quick in files else []):
+            steps.append(step if ".yaml" in step else step.replace("python sweep.py", sweep))
     install = [] if any(step.startswith("pip install") for step in steps) else ["pip install -e ."]
     return list(dict.fromkeys(install + (steps or ["python show_data.py", "python main.py"])))
 

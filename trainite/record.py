@@ -2,19 +2,21 @@
 
 import io
 import json
+import re
 import zipfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from trainite import __version__
-from trainite.answers import Answers
+from trainite.answers import Answers, Logger
 from trainite.errors import UserError
 
 FORMAT = 1
 FOLDER = ".trainite"
 ANSWERS = f"{FOLDER}/answers.json"
 ARCHIVE = f"{FOLDER}/rendered.zip"
+REMEDY = "Restore it from version control, or copy it from a new project made by the command in the README."
 
 
 @dataclass(frozen=True)
@@ -39,16 +41,46 @@ def record_files(answers: Answers, files: dict[str, bytes]) -> dict[str, bytes]:
 def read_record(project: Path) -> Record:
     try:
         summary = json.loads((project / ANSWERS).read_bytes())
-        if summary["format"] > FORMAT:
-            raise UserError(f"{project / FOLDER} was written by a newer trainite ({summary['version']}).")
-        values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in summary["answers"].items()}
+        if summary["format"] > FORMAT or _release(summary["version"]) > _release(__version__):
+            raise UserError(
+                f"{project / FOLDER} was written by a newer trainite ({summary['version']}) "
+                f"than this one ({__version__}). Upgrade trainite first."
+            )
+        answers = _answers(summary["answers"])
         with zipfile.ZipFile(project / ARCHIVE) as archive:
             files = {_checked(member): archive.read(member) for member in archive.infolist()}
-        return Record(summary["version"], Answers(**values), files)
+        if not files:
+            raise ValueError(f"{ARCHIVE} is empty")
+        return Record(summary["version"], answers, files)
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, EOFError) as error:
-        raise UserError(f"{project / FOLDER} is missing or damaged: {error}") from error
+        raise UserError(f"{project / FOLDER} is missing or damaged: {error}. {REMEDY}") from error
     except zipfile.BadZipFile as error:
-        raise UserError(f"{project / ARCHIVE} is damaged: {error}") from error
+        raise UserError(f"{project / ARCHIVE} is damaged: {error}. {REMEDY}") from error
+
+
+def _release(version: str) -> list[int]:
+    match = re.match(r"\d+(\.\d+)*", version)
+    if not match:
+        raise ValueError(f"{version!r} is not a version")
+    return [int(number) for number in match[0].split(".")]
+
+
+def _answers(stored: dict[str, Any]) -> Answers:
+    values: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()}
+    try:
+        answers = Answers(**values)
+    except UserError as error:
+        raise ValueError(str(error).rstrip(".")) from error
+    lists = (answers.datasets, answers.models, answers.studies)
+    if not (
+        all(isinstance(names, tuple) and all(isinstance(name, str) for name in names) for names in lists)
+        and stored["datasets"]
+        and stored["models"]
+        and answers.logger in get_args(Logger)
+        and {answers.early_stopping, answers.constant_lr} <= {None, True, False}
+    ):
+        raise ValueError("an answer has an impossible value")
+    return answers
 
 
 def _checked(member: zipfile.ZipInfo) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from trainite.errors import UserError
 
 
-def write_files(root: Path, files: Mapping[str, bytes | None]) -> None:
+def write_files(root: Path, files: Mapping[str, bytes | None], modes: Mapping[str, int] = {}) -> None:
     """Writes `files` below `root` in their order; None deletes one. After any failure, `root` is as it was."""
     check_paths(root, files)
     is_new = not root.exists()
@@ -25,6 +25,8 @@ def write_files(root: Path, files: Mapping[str, bytes | None]) -> None:
                 if content is not None:
                     (stage / "new" / path).parent.mkdir(parents=True, exist_ok=True)
                     (stage / "new" / path).write_bytes(content)
+                    if path in modes:
+                        (stage / "new" / path).chmod(modes[path])
             if is_new:
                 os.rename(stage / "new", root)
             else:

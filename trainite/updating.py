@@ -1,0 +1,132 @@
+"""`trainite add` and `trainite update`: render again, merge into the user's files, and say what happened."""
+
+import os
+import stat
+from dataclasses import replace
+from difflib import unified_diff
+from pathlib import Path
+
+from trainite import catalog, configs, record
+from trainite.answers import Answers
+from trainite.changes import ACTIVE_CONFIG, Change, Outcome, check_resolved, plan
+from trainite.errors import UserError
+from trainite.merging import is_text, plain
+from trainite.project import next_backup, next_steps
+from trainite.rendering import render
+from trainite.writing import write_files
+
+
+def update_project(*, dry_run: bool) -> int:
+    root, first, answers = _open_project()
+    new = render(answers)
+    if new == first.files:
+        print(f"{root} is up to date.")
+        return 0
+    changes = plan(root, first.files, new, hold_config=False)
+    return _apply(root, changes, record.record_files(answers, new), _installing(changes), dry_run)
+
+
+def add_to_project(datasets: tuple[str, ...], models: tuple[str, ...], studies: tuple[str, ...], dry_run: bool) -> int:
+    root, first, old = _open_project()
+    answers = replace(
+        old, datasets=old.datasets + datasets, models=old.models + models, studies=old.studies + studies
+    ).completed()
+    if answers == old:
+        print(f"{root} already has {', '.join(datasets + models + studies)}.")
+        return 0
+    current, new = render(old), render(answers)
+    changes = plan(root, first.files, new, hold_config=True)
+    changes += _deleted_but_needed(root, first.files, new, old, answers)
+
+    if current != first.files:
+        print("The installed templates differ from those that wrote this project, so their changes come too.")
+    if ACTIVE_CONFIG in first.files and current[ACTIVE_CONFIG] != first.files[ACTIVE_CONFIG]:
+        print(f"Those to the settings in {ACTIVE_CONFIG} wait for `trainite update`.")
+        # Recorded as new, they would look like the user's edits from now on, and never arrive.
+        config = first.files[ACTIVE_CONFIG]
+        new[ACTIVE_CONFIG] = configs.with_new_comments(config, config, new[ACTIVE_CONFIG])
+
+    if added := answers.studies[len(old.studies) :]:
+        steps = next_steps(added, new, name_sweeps=True)
+    else:
+        ready = [path for path in new if path.startswith("configs/") and path not in current]
+        steps = _installing(changes) + [f"python main.py {path}" for path in ready]
+    return _apply(root, changes, record.record_files(answers, new), steps, dry_run)
+
+
+def _open_project() -> tuple[Path, record.Record, Answers]:
+    """The project that the current folder is in. One that lost its record is not mistaken for a project around it."""
+    for root in (Path.cwd(), *Path.cwd().parents):
+        if os.path.lexists(root / record.FOLDER) or all((root / name).exists() for name in ("main.py", "config.py")):
+            break
+    else:
+        raise UserError(f"There is no {record.FOLDER}/ here or above. Run this in a project from `trainite init`.")
+    first = record.read_record(root)
+    try:
+        answers = first.answers.completed()
+    except UserError as error:
+        raise UserError(f"{root / record.ANSWERS} names something that this trainite lacks. {error}") from error
+    check_resolved(root, first.files)
+    return root, first, answers
+
+
+def _deleted_but_needed(
+    root: Path, first: dict[str, bytes], new: dict[str, bytes], old: Answers, answers: Answers
+) -> list[Change]:
+    names = {
+        "dataset": answers.datasets[len(old.datasets) :],
+        "model": answers.models[len(old.models) :],
+        "study": answers.studies[len(old.studies) :],
+    }
+    added = [entry for kind, entries in catalog.kinds().items() for entry in entries if entry.name in names[kind]]
+    return [
+        Change(path, Outcome.SKIPPED, note="you deleted it, but what you add needs it")
+        for path, content in first.items()
+        if new.get(path) == content and not os.path.lexists(root / path) and any(entry.owns(path) for entry in added)
+    ]
+
+
+def _installing(changes: list[Change]) -> list[str]:
+    return ["pip install -e ." for change in changes if change.path == "pyproject.toml" and change.after]
+
+
+def _apply(root: Path, changes: list[Change], records: dict[str, bytes], steps: list[str], dry_run: bool) -> int:
+    """Returns the exit status."""
+    backup, at_root = next_backup(root), root == Path.cwd()  # asked now, since the update may remove this folder
+    files: dict[str, bytes | None] = {}
+    modes: dict[str, int] = {}
+    for change in (change for change in changes if change.before != change.after):
+        paths = {change.path: change.after}
+        if change.before is not None:
+            if change.outcome in (Outcome.MERGED, Outcome.CONFLICT):
+                paths = {f"{backup}/{change.path}": change.before} | paths
+            modes |= dict.fromkeys(paths, stat.S_IMODE((root / change.path).stat().st_mode))
+        files |= paths
+    if dry_run:
+        print(*map(_diff, changes), sep="", end="")
+    else:
+        write_files(root, files | records, modes)
+
+    print(f"{'Would change' if dry_run else 'Changed'} {root}:")
+    for change in changes:
+        print(f"  {change.outcome.value:8}  {change.path}" + (f"  ({change.note})" if change.note else ""))
+    if not changes:
+        print(f"  only {record.FOLDER}/")
+    if not dry_run and any(path.startswith(backup) for path in files):
+        print(f"\nYour version of each file that was merged is in {root / backup}.")
+    if conflicts := [change.path for change in changes if change.outcome is Outcome.CONFLICT]:
+        print(f"\n{'There would be conflicts in' if dry_run else 'Resolve the conflicts in'} {', '.join(conflicts)}.")
+    elif steps and not dry_run:
+        print("\nNext:" if at_root else f"\nNext, in {root}:", *steps, sep="\n  ")
+    return 1 if conflicts else 0
+
+
+def _diff(change: Change) -> str:
+    old, new = change.before or b"", change.after or b""
+    if not (is_text(old) and is_text(new)):
+        return f"Binary file {change.path} differs\n"
+    before, after = ([line.decode(errors="replace") for line in plain(text).splitlines(True)] for text in (old, new))
+    source = "/dev/null" if change.before is None else f"a/{change.path}"
+    target = "/dev/null" if change.after is None else f"b/{change.path}"
+    lines = unified_diff(before, after, source, target)
+    return "".join(line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in lines)
