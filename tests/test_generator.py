@@ -88,7 +88,7 @@ def test_an_ascii_locale_writes_the_same_files(tmp_path):
         ("--dataset=dyck exp", "exp", "dyck", "softmax"),
         ("--dataset dyck exp --model nope", "exp", "dyck", "nope"),
         ("--dataset dyck --model nope uniform exp", "exp", "dyck", "nope uniform"),
-        ("--dataset dyck dyck-exp", "dyck-exp", "dyck", "softmax"),
+        ("--dataset counting counting-exp", "counting-exp", "counting", "softmax"),
         ("--dataset dyck ./countng", "countng", "dyck", "softmax"),
         ("--dataset dyck dyck", "dyck", "dyck", "softmax"),
         ("--model nope dyck", "dyck", "counting", "nope"),
@@ -380,6 +380,13 @@ def test_prompts_give_the_same_project_as_flags(init, tmp_path):
     exchanges = zip(["not empty", *QUESTIONS[1:]], (typed + "\r" for typed in keys), strict=True)
     assert converse(tmp_path, ("Project folder", "flags\r"), *exchanges) == 0
     assert snapshot("My Exp") == snapshot("flags/My Exp")
+
+
+def test_a_study_chosen_at_the_prompt_sets_the_defaults_that_follow(init, tmp_path):
+    keys = dict.fromkeys(QUESTIONS, "\r") | {"Study": "\x1b[B\r"}
+    assert converse(tmp_path, *keys.items()) == 0
+    init("flags/my-experiment", "--study", catalog.studies()[0].name)
+    assert snapshot("my-experiment") == snapshot("flags/my-experiment")
 
 
 def test_ctrl_c_at_a_prompt_writes_nothing(tmp_path):

@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 import yaml
-from support import python
+from support import python, trainite
 
 from trainite import catalog, cli, record
 from trainite.answers import Answers
@@ -48,6 +48,12 @@ def test_a_study_comes_after_what_was_chosen(made_up, tmp_path, monkeypatch, cap
     shutil.rmtree("exp")
     cli.run(shlex.split(first.files["README.md"].decode().splitlines()[-2])[1:])
     assert record.read_record(tmp_path / "exp") == first
+
+
+def test_with_several_studies_the_suggested_commands_name_their_sweeps(tmp_path):
+    done = trainite(tmp_path, "init", "exp", "--study", "depth-hierarchy,retrieval")
+    sweeps = [line.split()[2] for line in done.stdout.splitlines() if line.startswith("  python sweep.py")]
+    assert sweeps == ["sweeps/depth-hierarchy-quick.yaml", "sweeps/retrieval-quick.yaml"]
 
 
 def test_only_a_chosen_study_is_rendered(made_up, tmp_path):

@@ -148,7 +148,9 @@ def _take_folder(groups: dict[str, Groups]) -> str:
                 return words.pop()
             if known.keys() & last.split(","):
                 continue
-            if "/" not in last and (close := get_close_matches(last.lower(), known, n=1, cutoff=0.75)):
+            # A slip adds a letter or two, whereas "counting-exp" is meant as a folder.
+            close = get_close_matches(last.lower(), [name for name in known if len(last) <= len(name) + 2], 1, 0.75)
+            if close and "/" not in last:
                 raise UserError(
                     f'Unknown {kind} "{last}". Did you mean "{close[0]}"? If it is the folder, put it before the flags.'
                 )

@@ -79,7 +79,7 @@ def next_steps(studies: Iterable[str], files: dict[str, bytes], name_sweeps: boo
         for step in catalog.by_name(catalog.studies())[name].next or ([sweep] if quick in files else []):
             steps.append(step if ".yaml" in step else step.replace("python sweep.py", sweep))
     install = [] if any(step.startswith("pip install") for step in steps) else ["pip install -e ."]
-    return list(dict.fromkeys(install + (steps or ["python show_data.py", "python main.py"])))
+    return install + (steps or ["python show_data.py", "python main.py"])
 
 
 def tree(paths: list[str], indent: str = "") -> list[str]:
