@@ -198,6 +198,7 @@ def test_a_curriculum_whose_stages_follow_k_is_one_panel_beside_plain_training(t
     rows = depth_rows(lambda k: {"data.curriculum": "[]"}) + depth_rows(lambda k: {"data.curriculum": f"[{k}-20]"})
     figure = draw(views(table(rows))["depth-val"])
     assert [(ax.get_title(), len(cells(ax))) for ax in figure.axes] == [("curriculum: val", 4), ("plain: val", 4)]
+    assert [ax.get_title()[:11] for ax in draw(views(table(rows))["depth-plain"]).axes] == ["plain: val", "plain: test"]
 
 
 def test_zero_failed_missing_and_partial_all_differ(table):

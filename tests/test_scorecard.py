@@ -152,6 +152,7 @@ def test_the_two_verdicts_are_separate_and_each_has_its_n(cards):
     assert inside[0][:6] == ["majority", "32", "easy", "hard (s), miss", "hard (s), miss", "easy (s), hit"]
     assert beyond[0][:6] == ["majority", "256", "hard", "hard (s), hit", "hard (s), hit", "easy (s), miss"]
     assert [line[3:] for line in inside[1:]] == [list("0011100"), list("1100010")]
+    assert "Trained at 8\N{EN DASH}32." in card_table(found[BEYOND], []).note
     texts = [text.get_text() for text in next(draw_card(found[BEYOND], THEORIES.names)).axes[0].texts]
     assert texts[11:18] == ["majority", "256", "20.0", "hard", "✓ hard (s)", "✓ hard (s)", "✗ easy (s)"]
 
@@ -205,7 +206,7 @@ def test_pretrained_models_are_each_judged_at_their_largest_n(cards, csv_of):
 def test_no_setting_of_a_pretrained_model_is_chosen(csv_of, tmp_path):
     rows = [language_model("m", settings={"model.shots": n}, test_8=0.5 + n / 8) for n in (0, 4)]
     write_report(csv_of(rows), tmp_path)
-    assert "| 0 | 1/1 | 50.0 |\n| majority | 4 | 1/1 | 100 |" in (tmp_path / "table.md").read_text()
+    assert "| m | 0 | 1/1 | 50.0 |\n| majority | m | 4 | 1/1 | 100 |" in (tmp_path / "table.md").read_text()
     assert '<th class="score">refused</th>' in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

@@ -13,7 +13,15 @@ Key = tuple[str, ...]  # a value for each of some columns
 
 # Every swept key has one of three roles. A key of the problem changes what `val` measures, so its values are never
 # chosen among. A compared key is what a study is about. Any other key is tuned: its best value is reported.
-PROBLEM = ("dataset", "train_lengths", "data.train_size", "data.test_lengths", "data.eval_size", "data.disjoint")
+PROBLEM = (
+    "dataset",
+    "train_lengths",
+    "data.train_size",
+    "data.test_lengths",
+    "data.val_size",
+    "data.eval_size",
+    "data.disjoint",
+)
 COMPARED = (
     "model.name",  # of a pretrained model
     "model.positions",

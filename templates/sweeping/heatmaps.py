@@ -53,7 +53,7 @@ def draw_heatmaps(view: View) -> Iterator[Figure]:
         across = 2
     room = width / across - margin
     row_height = 0.07 + LINE * max(name.count("\n") + 1 for name in names)
-    title_lines = max(fit(panel.title, room).count("\n") + 1 for panel in panels)
+    title_lines = max(fit(panel.title, room - 0.2).count("\n") + 1 for panel in panels)
     slant = max(_slant(view, panel, room) for panel in panels)
     trim = 0.42 + slant + LINE * title_lines
     heights = [trim + row_height * len(panel.rows) for panel in panels]
@@ -116,7 +116,7 @@ def _slant(view: View, panel: Panel, room: float) -> float:
 
 
 def _draw_axes(ax: Axes, view: View, panel: Panel, room: float) -> None:
-    ax.set(xlim=(0, len(panel.columns)), ylim=(len(panel.rows), 0), title=fit(panel.title, room))
+    ax.set(xlim=(0, len(panel.columns)), ylim=(len(panel.rows), 0), title=fit(panel.title, room - 0.2))
     ax.set_xticks([i + 0.5 for i in range(len(panel.columns))], _column_names(view, panel))
     ax.set_yticks([j + 0.5 for j in range(len(panel.rows))], [_row_name(view, row) for row in panel.rows])
     if _slant(view, panel, room):

@@ -21,6 +21,7 @@ NAMES = {
 VALUES = {
     ("data.train_size", "null"): "fresh",
     ("data.curriculum", "[]"): "none",
+    ("task.max_address", "null"): "training size",
     ("task.max_depth", "null"): "unbounded",
 }
 

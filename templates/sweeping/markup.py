@@ -36,7 +36,8 @@ def build_table(runs: list[Run], columns: Columns, splits: list[str], metric: st
     cells = list(choose(runs, columns).values())
     varied = swept(runs)
     implied = {"base", "data.test_lengths"} - set(essential(runs, varied)) | {"curriculum"}
-    shown = [column for column in dict.fromkeys(("dataset", *varied, *columns)) if column not in implied]
+    named = ["model.name"] if any(run.pretrained for run in runs) else []
+    shown = [column for column in dict.fromkeys(("dataset", *named, *varied, *columns)) if column not in implied]
     rows = []
     for cell in cells:
         undecided = swept([seeds[0] for seeds in cell.candidates]) if cell.gap() != "unscored" else ()

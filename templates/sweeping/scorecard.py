@@ -12,7 +12,7 @@ from sweeping.labels import DASH, score_text, setting_name, span_name, split_nam
 from sweeping.markup import Table
 from sweeping.results import Run
 from sweeping.theories import Row, Theories
-from sweeping.verdicts import IN_DISTRIBUTION, LENGTH, METRIC, PRETRAINED, SOLVED, SPANNED, N, Verdict, judge
+from sweeping.verdicts import ENDED, IN_DISTRIBUTION, LENGTH, METRIC, PRETRAINED, SOLVED, SPANNED, N, Verdict, judge
 
 TITLES = {IN_DISTRIBUTION: "In distribution", LENGTH: "Length generalization", PRETRAINED: "Pretrained"}
 FILLS = {True: "#BFE0F5", False: "#F5B58A", None: "0.96"}
@@ -55,7 +55,8 @@ def _task_name(verdict: Verdict, verdicts: list[Verdict], regime: str) -> str:
     asked = [f"task.{condition[1]}" for condition in verdict.row.when] if isinstance(verdict.row, Row) else []
     varied = [name for name in swept(alike) if is_task(name) or (name == N and regime == LENGTH)]
     asked = [name for name in asked if run.settings.get(name) != "false"]
-    columns = tuple(dict.fromkeys(["dataset", "task.k", *asked, *varied]))
+    size = "task.k" if run.settings.get("task.positions", "null") == "null" else "task.positions"  # they decide k
+    columns = tuple(dict.fromkeys(["dataset", size, *asked, *varied]))
     return setting_name(columns, run.key(columns))
 
 
@@ -76,6 +77,12 @@ def _prediction(verdict: Verdict, theory: str) -> str:
 
 def _note(card: Card) -> str:
     sentences = [RULE]
+    beyond = {each.runs[0].trained for _, each in card.verdicts if (each.runs[0].trained or each.n)[1] < each.n[0]}
+    if beyond:
+        sentences.append(f"Trained at {', '.join(span_name(*span) for span in sorted(filter(None, beyond)))}.")
+    runs = [run for _, verdict in card.verdicts for seeds in (verdict.runs, *verdict.others) for run in seeds]
+    if unfinished := sum(run.status not in ENDED for run in runs):
+        sentences.append(f"Failed or unfinished, so a verdict may change: {unfinished} of {len(runs)} runs.")
     if any(verdict.others for _, verdict in card.verdicts):
         sentences.append("Each task's configuration is chosen on val.")
     if on_val := sum(verdict.split == "val" for _, verdict in card.verdicts):
@@ -102,14 +109,14 @@ def draw_card(card: Card, theories: list[str]) -> Iterator[Figure]:
         if page.stop >= len(card.verdicts):
             for index, name in enumerate(["\N{CHECK MARK} hits", "\N{BALLOT X} misses"]):
                 lines.append((name, ["", "", "", *(str(tally[index]) for tally in tallies)], None))
-        heights = [0.09 + 0.1 * len(fit(name or " ", name_width, 6.5).splitlines() or [""]) for name, _, _ in lines]
+        heights = [0.09 + 0.1 * len(fit(name or " ", name_width, 6.8).splitlines() or [""]) for name, _, _ in lines]
         figure, (ax,) = new_page([0.3 + sum(heights)], 1, PAGE + step * max(0, len(theories) - 7), _note(card))
         ax.set(xlim=(-name_width, width - name_width), ylim=(sum(heights), 0), title=fit(card.title, PAGE - 0.5))
         ax.set_axis_off()
         top = 0.0
         for (name, texts, judged), height in zip(lines, heights, strict=True):
             style: dict[str, Any] = {"y": top + height / 2, "va": "center", "fontsize": 6.3, "in_layout": False}
-            ax.text(-0.05, s=fit(name, name_width, 6.5), ha="right", weight=None if judged else "bold", **style)
+            ax.text(-0.05, s=fit(name, name_width, 6.8), ha="right", weight=None if judged else "bold", **style)
             for column, text in enumerate(texts):
                 bold = "bold" if column == 2 or (name and not judged) else None
                 ax.text(step * (column + 0.5), s=fit(text, 1.1, 6.3), ha="center", weight=bold, **style)

@@ -10,8 +10,9 @@ from sweeping.theories import Row, Theories
 SOLVED, METRIC = 0.9, "normalized_accuracy"
 IN_DISTRIBUTION, LENGTH, PRETRAINED = "in-distribution", "length", "pretrained"
 N = "train_lengths"
+ENDED = ("completed", "diverged")  # a run that crashed or has yet to finish might have solved its task
 # One verdict spans these, as the paper's grid of n and training-set sizes does.
-SPANNED = (N, "data.train_size", "data.test_lengths", "data.eval_size")
+SPANNED = (N, "data.train_size", "data.test_lengths", "data.val_size", "data.eval_size")
 GROW_WITH_N = ("task.max_address", "task.max_nodes", "task.within", "task.positions")
 Span = tuple[int, int]
 
@@ -31,8 +32,7 @@ class Verdict:
     def outcome(self) -> str:
         if max(self.scores(), default=0) >= SOLVED:
             return "easy"
-        # A run that crashed or has yet to finish might have solved it. One that diverged had its chance.
-        ended = all(run.status in ("completed", "diverged") for seeds in (self.runs, *self.others) for run in seeds)
+        ended = all(run.status in ENDED for seeds in (self.runs, *self.others) for run in seeds)
         return "hard" if ended and (self.scores() or not any(run.scores for run in self.runs)) else "undecided"
 
     @property
@@ -52,7 +52,7 @@ def judge(runs: list[Run], regime: str, theories: Theories) -> list[Verdict]:
     runs = [run for run in runs if run.pretrained == (regime == PRETRAINED)]
     verdicts = []
     for members in _settings(runs, regime):
-        ended = [run for run in members if run.status in ("completed", "diverged")]
+        ended = [run for run in members if run.status in ENDED]
         trials = [(n, split, run) for run in ended for n, split in _trials(run, regime)]
         if not trials:
             continue

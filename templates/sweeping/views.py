@@ -120,8 +120,8 @@ def _depth_by_k(runs: list[Run], choices: Choices) -> Iterator[View]:
     if {DEPTH, BLOCKS} & set(swept(runs)) and not {DEPTH, BLOCKS} & {*choices.facet, *choices.best_over}:
         view = _view("depth", "heatmap", runs, choices, BLOCKS, (DEPTH,), list(choices.split) or splits_of(runs))
         yield from _each_split(view)
-        if len(view.splits) > 1:
-            yield view
+        for key, members in group(runs, view.facets).items() if len(view.splits) > 1 else ():
+            yield replace(view, name="-".join(("depth", *key)), runs=members)  # every split, for one recipe
 
 
 def _n_by_train_size(runs: list[Run], choices: Choices) -> Iterator[View]:

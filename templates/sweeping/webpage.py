@@ -116,7 +116,7 @@ def _records(run_ids: set[str]) -> Iterator[tuple[str, dict[str, str]]]:
 
 
 def _flat(block: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for key, value in block.items():
         flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: spell(value)}
     return flat
