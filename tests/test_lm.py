@@ -14,12 +14,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import networkx
 import pytest
-from support import REPOSITORY, generate, python
 
 from lm import evaluation, grading
 from lm.endpoint import retry_after
 from lm.replies import Reply
 from lm.settings import settings_from_arguments
+from support import REPOSITORY, generate, python
 from training import yaml_io
 from training.errors import UserError
 
@@ -306,6 +306,34 @@ def test_only_the_same_question_is_answered_from_the_store(evaluate, endpoint, t
     changes = ["model.name=other", "model.max_tokens=9", "model.temperature=1", "model.reasoning_effort=high"]
     assert list(map(requests, changes)) == [8] * 4
     assert len({row["run_id"] for row in rows(tmp_path)}) == 5
+
+
+def test_stored_replies_are_graded_by_the_present_rule(evaluate, endpoint, monkeypatch):
+    assert evaluate()[0]["test_8_sequence_accuracy"] == "1.0"
+    monkeypatch.setattr(grading, "verdict", lambda *_: "wrong")
+    assert evaluate()[0]["test_8_sequence_accuracy"] == "0.0" and len(endpoint.requests) == 8
+
+
+def test_ctrl_c_keeps_the_replies_and_writes_the_table(evaluate, endpoint, tmp_path, request):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+    endpoint.script = [None, None, "stall"]
+    threading.Thread(target=lambda: endpoint.stalled.wait(60) and os.kill(os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        evaluate()
+    assert rows(tmp_path)[0]["status"] == "interrupted"
+    assert evaluate()[0]["test_8_sequence_accuracy"] == "1.0" and len(endpoint.requests) == 8 + 1
+
+
+def test_a_task_of_ones_own_needs_only_a_statement(settings, tmp_path):
+    prompts = yaml_io.read(TEMPLATES / "lm/prompts.yaml") | {
+        "tasks": {"counting": {"statement": "{{ task.k }} blocks"}}
+    }
+    (tmp_path / "own.yaml").write_text(yaml_io.dump(prompts))
+    own = ["tasks=[{_target_: tasks.counting.Counting, k: 2}]", f"prompts={tmp_path / 'own.yaml'}"]
+    (question,) = evaluation.plan(settings(*own, "sizes=[8]", "examples=1"), [])[0].questions
+    assert question.prompt.startswith("2 blocks\n")
+    assert question.answer == ["0", *("1" if letter == "b" else "0" for letter in question.input.split())]
 
 
 @pytest.mark.parametrize(

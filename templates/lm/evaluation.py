@@ -22,7 +22,7 @@ from tracking import mirror
 from training import components, console, run_folder, yaml_io
 from training.errors import UserError, suggest
 from training.experiment import build_task
-from training.provenance import provenance, source_hash
+from training.provenance import provenance
 from training.settings import PROJECT
 
 SAMPLES = 5  # replies of each size that samples.jsonl shows; replies.jsonl has them all
@@ -54,7 +54,7 @@ class Exam:
         return [question for question in self.questions if question not in self.replies]
 
     def fingerprint(self) -> str:
-        return digest(source_hash(), [(self.replies.key(question), question.answer) for question in self.questions])
+        return digest([self.replies.key(question) for question in self.questions])
 
     def take(self, ask: Ask | None, sweep: Path) -> None:
         """Asks what is unanswered and scores the replies, unless result.json already has just that."""
@@ -62,8 +62,9 @@ class Exam:
         folder.mkdir(parents=True, exist_ok=True)
         with run_folder.claim(folder), ExitStack() as stack:
             self.replies.load()  # another process may have had the folder since we looked
-            status, earlier = self.run.state(keep_stale=True)
-            if status == "completed" and earlier.get("fingerprint") == self.fingerprint() and not self.unanswered():
+            _, earlier = self.run.state(keep_stale=True)
+            same_questions = earlier.get("fingerprint") == self.fingerprint()
+            if same_questions and not self.unanswered() and earlier["splits"] == self.score():
                 print(f"\n{self.title}\n{grading.report(earlier['splits'])}")
                 return
             (folder / "result.json").unlink(missing_ok=True)
