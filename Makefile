@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: demo test test-slow lint bench
+.PHONY: demo test test-slow lint bench example
 
 demo: .venv/installed
 	$(BIN)/trainite init demo --dataset dyck --force
@@ -16,13 +16,17 @@ test-slow: .venv/installed
 bench: .venv/installed
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
+example: .venv/installed
+	rm -rf examples/project
+	cd examples && $(BIN)/trainite init project --dataset dyck
+
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy trainite
-	$(BIN)/mypy templates
+	$(BIN)/mypy templates benchmarks
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,lm]"
 	touch $@

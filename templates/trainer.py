@@ -166,5 +166,5 @@ class Trainer:
             self.validate()
             self.stop("steps" if progress.step == total else "handler")
             progress.seconds = time.monotonic() - started
-            if progress.stop_reason != "diverged":  # which leaves the last good checkpoint in place
+            if self.progress.stop_reason != "diverged":  # which leaves the last good checkpoint in place
                 self.checkpoints.save(progress)

@@ -13,9 +13,9 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
+
 from clearml_server import Server
 from support import REPOSITORY, generate, python, result_of, run_folders, tiny
-
 from tracking import mirror
 from training.errors import UserError
 from training.run_folder import claim

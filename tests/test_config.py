@@ -1,8 +1,8 @@
 import pytest
 import yaml
+
 from in_process import BASE, configure
 from support import generate, python
-
 from training import run_folder, yaml_io
 from training.errors import UserError
 from training.experiment import Experiment
@@ -79,6 +79,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" fo
     [
         (b"model:\n  dropout: 0\n  dropout: 1\n", 'line 3: the key "model.dropout" is repeated'),
         (b"model:\n\tdropout: 0\n", "spaces, not tabs"),
+        ("seed:\xa01".encode(), "line 1: a no-break space"),
         (b"", "holds nothing"),
         (b"seed: [1\n", "not valid YAML"),
         (b"seed: 1\n# caf\xe9\n", "line 2: this is not UTF-8"),
@@ -91,7 +92,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" fo
         (b"#" * 1_000_001, "1,000,000 bytes"),
         (b"seed: 1", '"task" is missing'),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_bad_file_is_explained(clean, contents, message):
     clean.write_bytes(contents)

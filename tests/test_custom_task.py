@@ -6,8 +6,8 @@ import re
 
 import pytest
 import yaml
-from support import REPOSITORY, generate, python, result_of, run_folders
 
+from support import REPOSITORY, generate, python, result_of, run_folders
 from tasks.custom import Custom
 
 

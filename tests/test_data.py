@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 import torch
-from in_process import configure
 
+from in_process import configure
 from tasks.base import Task
 from training import audit, metrics, samples
 from training.batches import Batches

@@ -5,8 +5,8 @@ import random
 
 import pytest
 import torch
-from support import generate, python, result_of, run_folders
 
+from support import generate, python, result_of, run_folders
 from tasks import file as file_module
 from tasks.file import File
 

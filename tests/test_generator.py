@@ -14,8 +14,8 @@ from pathlib import Path
 import pexpect
 import pytest
 import yaml
-from support import python, trainite
 
+from support import python, trainite
 from trainite import __version__, catalog, cli, record
 from trainite.errors import UserError
 

@@ -8,8 +8,8 @@ import venv
 import zipfile
 
 import pytest
-from support import REPOSITORY, generate, python, result_of, run_folders, tiny
 
+from support import REPOSITORY, generate, python, result_of, run_folders, tiny
 from trainite.answers import Answers
 from trainite.rendering import render, template_paths
 

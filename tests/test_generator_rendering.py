@@ -9,9 +9,9 @@ from importlib.metadata import packages_distributions
 
 import pytest
 import yaml
-from support import REPOSITORY, generate, python
 
 from config import Config
+from support import REPOSITORY, generate, python
 from training.settings import load_config
 from trainite import catalog
 from trainite.answers import Answers

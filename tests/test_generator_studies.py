@@ -6,8 +6,8 @@ import tomllib
 
 import pytest
 import yaml
-from support import python, trainite
 
+from support import python, trainite
 from trainite import catalog, cli, record
 from trainite.answers import Answers
 from trainite.rendering import TEMPLATES, render

@@ -9,8 +9,8 @@ from itertools import product
 
 import matplotlib
 import pytest
-from support import REPOSITORY, python
 
+from support import REPOSITORY, python
 from sweeping.aggregate import choose
 from sweeping.figures import STYLE
 from sweeping.heatmaps import draw_heatmaps

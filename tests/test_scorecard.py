@@ -8,9 +8,8 @@ from html import unescape
 from itertools import product
 
 import pytest
-from support import REPOSITORY, generate, python, tiny
-from test_plots import DEPTH, LR, K, cells, depth_rows, draw, row, table, views  # noqa: F401
 
+from support import REPOSITORY, generate, python, tiny
 from sweeping.aggregate import swept
 from sweeping.labels import short_paths
 from sweeping.report import write_report
@@ -18,6 +17,7 @@ from sweeping.results import read_runs
 from sweeping.scorecard import build_cards, card_table, draw_card, evidence_table
 from sweeping.theories import read_theories
 from sweeping.views import Choices
+from test_plots import DEPTH, LR, K, cells, depth_rows, draw, row, table, views  # noqa: F401
 from training.errors import UserError
 
 SHIPPED = REPOSITORY / "templates" / "theories.yaml"

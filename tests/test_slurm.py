@@ -5,10 +5,10 @@ import os
 import subprocess
 
 import pytest
-from support import generate, python, tiny
-from test_sweep import start, table, wait_until, weights
 
+from support import generate, python, tiny
 from sweeping.slurm import _minutes
+from test_sweep import start, table, wait_until, weights
 
 
 @pytest.mark.parametrize(("limit", "minutes"), [(90, 90), ("90", 90), ("1:30", 2), ("1:30:00", 90), ("1-2", 1560)])

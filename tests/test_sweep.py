@@ -11,9 +11,9 @@ import psutil
 import pytest
 import torch
 import yaml
+
 from in_process import BASE
 from support import generate, python, result_of, run_folders, tiny
-
 from sweeping import local
 from sweeping.grid import Sweep, choose_sweep, load_sweep
 from sweeping.plan import plan

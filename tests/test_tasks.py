@@ -12,8 +12,8 @@ from statistics import fmean
 import pytest
 import torch
 import yaml
-from support import REPOSITORY
 
+from support import REPOSITORY
 from trainite.catalog import by_name, datasets
 
 ENTRIES = {entry.name: entry for entry in datasets() if entry.name not in ("file", "custom")}

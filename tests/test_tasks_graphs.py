@@ -6,8 +6,8 @@ from statistics import fmean
 
 import networkx as nx
 import pytest
-from test_tasks import GRAPHS, cases, draw, make, spelled
 
+from test_tasks import GRAPHS, cases, draw, make, spelled
 from training.audit import lookup_accuracy
 
 

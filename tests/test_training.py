@@ -2,20 +2,22 @@ import errno
 import json
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
+from textwrap import indent
 
 import pexpect
 import pytest
 import torch
 from ignite.engine import Events
 from ignite.metrics import Accuracy
-from in_process import configure, records, train
-from support import generate, python, result_of, run_folders, tiny
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import trainer
+from in_process import configure, records, train
+from support import REPOSITORY, generate, python, result_of, run_folders, tiny
 from training import checkpoints, run_folder
 from training.errors import UserError
 from training.experiment import Experiment
@@ -296,3 +298,14 @@ def test_show_data(project):
     done = python(project, "show_data.py", "--label", input=f"\ufeff{typed}\n(0 x\n", status=2)
     assert done.stdout.splitlines() == lines
     assert done.stderr == 'line 5: token 2, "x", is not a token of dyck.\n'
+
+
+def test_the_metric_and_handler_in_the_docs(project):
+    metric, handler = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/training.md").read_text(), re.DOTALL)
+    source = (project / "trainer.py").read_text()
+    source = source.replace("    return evaluator", indent(metric, " " * 4) + "    return evaluator")
+    (project / "trainer.py").write_text(source.replace("    def loss(", indent(handler, " " * 8) + "\n    def loss("))
+    python(project, "main.py", *tiny())
+    (folder,) = run_folders(project)
+    assert 0.2 < result_of(folder)["splits"]["test_16"]["confidence"] < 1
+    assert [record["step"] for record in records(folder, "weights")] == [10, 20]

@@ -9,8 +9,8 @@ import zipfile
 
 import pytest
 import yaml
-from support import REPOSITORY, python, result_of, run_folders, tiny, trainite
 
+from support import REPOSITORY, python, result_of, run_folders, tiny, trainite
 from trainite import __version__, catalog, record
 from trainite.answers import Answers
 from trainite.rendering import render

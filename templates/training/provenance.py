@@ -12,8 +12,8 @@ from typing import Any
 from training.settings import PROJECT
 
 # Editing these cannot change a result, so it makes no finished run stale.
-BYSTANDERS = {"tests", "sweeping", "tracking", "build", "evaluate.py", "show_data.py", "sweep.py", "sync.py"}
-BYSTANDERS |= {"plot_results.py", "training/figure.py"}
+BYSTANDERS = {"tests", "build", "sweeping", "tracking", "lm", "training/figure.py"}
+BYSTANDERS |= {"evaluate.py", "evaluate_lm.py", "plot_results.py", "show_data.py", "sweep.py", "sync.py"}
 
 
 @cache

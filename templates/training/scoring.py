@@ -33,7 +33,7 @@ def score(evaluator: Engine, experiment: Experiment, examples: Examples) -> Scor
     batches = Batches(examples, examples.groups(experiment.config.data.eval_batch_tokens), experiment.device)
     with evaluating(experiment):
         found = evaluator.run(batches, epoch_length=len(batches)).metrics
-    scores = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in found.items()}
+    scores = {name: value.squeeze().tolist() if hasattr(value, "tolist") else value for name, value in found.items()}
     chance = audit.chance(experiment.task, examples)
     normalized = (scores["sequence_accuracy"] - chance) / (1 - chance) if chance < 1 else None
     return scores | {"chance": chance, "normalized_accuracy": normalized}

@@ -88,7 +88,7 @@ def _explain(error: ValidationError, value: Any, key: str, model: type[BaseModel
     reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if fault["type"] in ("model_type", "dict_type"):
         reason = "it should be a block of keys"
-    elif fault["type"] == "string_type":
+    elif fault["type"] == "string_type" and value is not None:
         reason = "it should be text, so put it in quotes"
     shown = "" if fault["type"] == "value_error" and isinstance(value, dict) else f"={json.dumps(value)[:80]}"
     return f"{name}{shown} is not valid: {reason}."

@@ -90,6 +90,9 @@ def parse(text: str, source: str) -> Any:
                 return int(node.value) if kind == "int" else float(node.value)
         raise UserError(f"{where}: {key or 'the value'} has the tag !!{kind}, which cannot be used here.")
 
+    for number, line in enumerate(text.split("\n"), 1):
+        if re.match(r"[^#'\"]*\xa0", line):  # YAML would take it for a letter, and it is invisible
+            raise UserError(f"{source}, line {number}: a no-break space, as pasted from a web page. Type a plain one.")
     try:
         root = yaml.compose(text, _Loader)
     except RecursionError:

@@ -6,11 +6,10 @@
   next: [python sweep.py, python plot_results.py]
   readme: |
     **The claim** (Yang, Cadilhac and Chiang, arXiv:2506.16055): without positional encodings, d layers recognise L_k
-    for k ≤ d + 2 and for no larger k. `python sweep.py` tests depths 1–3. `sweeps/depth-hierarchy-full.yaml` covers
-    depths 1–10 with small models and a length curriculum, and `sweeps/depth-hierarchy-paper.yaml` is the published
-    protocol, for a GPU.
+    for k ≤ d + 2 and for no larger k. `sweeps/depth-hierarchy-quick.yaml` tests depths 1–3.
+    `sweeps/depth-hierarchy-full.yaml` covers depths 1–10 with small models and a length curriculum, and
+    `sweeps/depth-hierarchy-paper.yaml` is the published protocol, for a GPU.
 
-    **Reading the result.** Each heatmap is a length bin, and the line is k = d + 2. The claim is about all lengths,
-    so a model beyond the line that fits the training lengths does not refute it: look at whether its accuracy holds
-    in the longest bin. A low cell within the line is a failure to learn in the budget, which the theory does not
-    exclude.
+    **Reading the result.** Each heatmap is a length bin, and the line is k = d + 2. The claim is about all lengths, so
+    a model beyond the line that fits the training lengths does not refute it: look at whether its accuracy holds in the
+    longest bin. A low cell within the line is a failure to learn in the budget, which the theory does not exclude.

@@ -7,10 +7,10 @@
   readme: |
     **The claim** (Altabaa, Schnabel and Tomlinson, arXiv:2610.32104): no theory of what transformers can express
     predicts which tasks they learn. Majority, Index, Sparse-All and bounded Dyck are learned at every size; Parity,
-    reachability and plain edge existence are not. `python sweep.py` runs eight tasks at small n, and
-    `sweeps/sample-complexity-paper.yaml` is the published protocol, for a cluster.
+    reachability and plain edge existence are not. `sweeps/sample-complexity-quick.yaml` runs eight tasks at small n,
+    and `sweeps/sample-complexity-paper.yaml` is the published protocol, for a cluster.
 
-    **Reading the result.** Each grid is n against the size of the training set, with the minimum, mean and maximum
-    over seeds. The paper calls a task easy if a seed reaches 90% normalized accuracy at n = 256. The quick sweep stops
-    far short of that, and the scorecard names the n behind each verdict. At n = 8 a training set can hold every
-    input, so read `val_seen_in_training` beside the accuracy.
+    **Reading the result.** Each grid is n against the size of the training set, with the minimum, mean and maximum over
+    seeds. The paper calls a task easy if a seed reaches 90% normalized accuracy at n = 256. The quick sweep stops far
+    short of that, and the scorecard names the n behind each verdict. At n = 8 a training set can hold every input, so
+    read `val_seen_in_training` beside the accuracy.

@@ -1,0 +1,147 @@
+"""The measures of whole commands, start-up included."""
+
+import json
+import math
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import yaml
+
+from harness import HERE, Outcome, execute, in_pairs, python, row
+from trainite import catalog
+
+PERFECT = "sequence accuracy 100.0%"
+UPSTREAM = HERE.parent / ".venv-upstream"
+
+
+def upstream(command: str) -> Path:
+    """A command of the PyTorch-Ignite team's trainite, installed beside the same torch in an environment of its own."""
+    if not (UPSTREAM / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", UPSTREAM], check=True)
+        packages = ["trainite==0.1.0", "torch", "pytorch-ignite", "clearml", "omegaconf", "tensorboard", "tqdm"]
+        subprocess.run(
+            [UPSTREAM / "bin/pip", "install", "-q", "-c", HERE.parent / "constraints.txt", *packages], check=True
+        )
+        (UPSTREAM / "installed").touch()
+    return UPSTREAM / "bin" / command
+
+
+def compare(measure: str, target: str, rounds: list[tuple[Outcome, Outcome]]) -> None:
+    sides = list(zip(*rounds, strict=True))
+    seconds = [median(each.seconds for each in side) for side in sides]
+    shown = [
+        f"{time:.2f} s, {median(each.megabytes for each in side):.0f} MB"
+        for time, side in zip(seconds, sides, strict=True)
+    ]
+    row(measure, target, shown[0], shown[1], f"{seconds[1] / seconds[0]:.1f}x")
+
+
+def train(project: Path, *settings: str, **options: Any) -> tuple[Outcome, dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as root:
+        outcome = python(project, "main.py", *settings, f"output.root={root}", "device=cpu", **options)
+        return outcome, json.loads(next(Path(root).glob("*/*/result.json")).read_text())
+
+
+def init(project: Path) -> None:
+    def once(command: Path) -> Outcome:
+        shutil.rmtree(project.parent / "fresh", ignore_errors=True)
+        return execute(project.parent, command, "init", "fresh", "--dataset", "counting", threads=None)
+
+    ours, theirs = Path(sys.executable).with_name("trainite"), upstream("trainite")
+    compare("`init`, against upstream", "10x", [(once(ours), once(theirs)) for _ in range(5)])
+
+
+def whole_run(project: Path) -> None:
+    """Upstream's default model on counting: three epochs of 3,200 strings, with 400 each for val and test."""
+    theirs = project.parent / "upstream"
+    execute(project.parent, upstream("trainite"), "init", theirs.name, "--dataset", "counting")
+    config = yaml.safe_load((theirs / "config.yaml").read_text())
+    config["data"]["dataset"] |= {"total_size": 4000, "min_seq_len": 40, "max_seq_len": 50}
+    (theirs / "config.yaml").write_text(yaml.safe_dump(config))
+    settings = [
+        "model={positions: rope, hidden_size: 64, num_layers: 2, num_heads: 2, feedforward_dim: 128, dropout: 0.1}",
+        "data={train_lengths: [40-50], test_lengths: [40-50], train_size: 3200, eval_size: 400, batch_size: 32}",
+        "trainer={epochs: 3, eval_every_steps: 100, stop_at_accuracy: null, grad_clip_norm: null}",
+    ]
+    rounds = [
+        (
+            train(project, *settings, threads=None)[0],
+            execute(theirs, upstream("python"), "main.py", "config.yaml", threads=None),
+        )
+        for _ in range(3)
+    ]
+    compare("a whole `main.py` run, against upstream", "1.5x", rounds)
+
+
+def time_to_answer(project: Path) -> None:
+    cells = [(1, 3), (2, 4), (3, 5)]
+
+    def ours(seed: int) -> tuple[float, float]:
+        runs = [
+            train(project, f"model.num_layers={d}", f"task.k={k}", f"seed={seed}", awaited=PERFECT) for d, k in cells
+        ]
+        longest = min(result["splits"]["test_351_400"]["sequence_accuracy"] for _, result in runs)
+        return sum(outcome.reached or math.inf for outcome, _ in runs), longest
+
+    found = in_pairs(ours, range(10))
+    row(
+        "seeds whose three models all reach 90% at 351-400", "9 of 10", f"{sum(each >= 0.9 for _, each in found)} of 10"
+    )
+    seconds = median(each for each, _ in found[:5])
+    cap, times = 21 * seconds, list[float]()
+
+    def theirs(seed: int) -> None:
+        """Stops once the target is decided, which saves about an hour. The result is then a lower bound."""
+        spent = 0.0
+        for depth, k in cells:
+            if spent < cap and sum(each >= cap for each in times) < 3:
+                outcome = python(HERE, "baselines.py", depth, k, seed, awaited=PERFECT, limit=cap - spent)
+                spent += outcome.reached or outcome.seconds
+                print(
+                    f"post's model, seed {seed}, depth {depth}: {outcome.seconds:.0f} s",
+                    re.findall(r"\S+%", outcome.output),
+                    file=sys.stderr,
+                )
+        times.append(spent)
+
+    in_pairs(theirs, range(5))
+    bound = "over " if median(times) >= cap else ""
+    shown = f"{bound}{median(times):.0f} s", f"{bound}{median(times) / seconds:.0f}x"
+    row("time to 100% at depths 1 to 3, against the post's model", "20x", f"{seconds:.1f} s", *shown)
+
+
+def sweeps(project: Path) -> None:
+    def sweep(runs: int, workers: int, *settings: str) -> float:
+        with tempfile.TemporaryDirectory() as root:
+            flags = ["--seeds", f"0-{runs - 1}", "--workers", workers, "--output-csv", f"{root}/sweep.csv"]
+            return python(project, "sweep.py", f"output.root={root}", "device=cpu", *settings, *flags).seconds
+
+    empty = ["trainer.max_steps=1", "data.train_lengths=16", "data.test_lengths=32", "data.eval_size=8"]
+    row("a sweep's fixed cost for each run", "0.3 s", f"{(sweep(42, 1, *empty) - sweep(2, 1, *empty)) / 40:.2f} s")
+    one, two = (sweep(16, workers, "trainer.max_steps=400", "trainer.stop_at_accuracy=null") for workers in (1, 2))
+    row("two workers against one, 16 runs", "1.8x", f"{two:.1f} s", f"{one:.1f} s", f"{one / two:.2f}x")
+
+
+def defaults(project: Path) -> None:
+    """Every dataset's untouched config, and Dyck's on ten seeds."""
+
+    def one(job: tuple[str, int]) -> tuple[Outcome, dict[str, Any]]:
+        name, seed = job
+        return train(project, "config.yaml" if name == "counting" else f"configs/{name}.yaml", f"seed={seed}")
+
+    names = [dataset.name for dataset in catalog.datasets()]
+    for name, (outcome, result) in zip(names, in_pairs(one, ((name, 0) for name in names)), strict=True):
+        val = result["splits"]["val"]
+        scores = f"{val['sequence_accuracy']:.1%} (chance {val['chance']:.1%}, seen {val['seen_in_training']:.0%})"
+        row(f"default `{name}`", "", f"{scores}, {result['steps']} steps, {outcome.seconds:.0f} s")
+    for name in ("dyck", "counting"):
+        runs = in_pairs(one, ((name, seed) for seed in range(10)))
+        solved = sum(result["splits"]["val"]["sequence_accuracy"] >= 0.99 for _, result in runs)
+        slowest = max(outcome.seconds for outcome, _ in runs)
+        row(f"seeds on which default `{name}` reaches 99%", "9 of 10, 60 s", f"{solved} of 10, slowest {slowest:.0f} s")

@@ -1,0 +1,155 @@
+"""Measurements made inside a generated project: probes.py NAME '[arguments]' prints one JSON object."""
+
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import torch
+
+import baselines
+
+sys.path.insert(0, "")  # the project, whose modules are imported late so that a baseline's process has none of them
+
+
+def timed(work: Callable[[], object], seconds: float = 2.0) -> float:
+    """The median time of a call, after two that warm it up."""
+    times: list[float] = []
+    while len(times) < 7 or sum(times[2:]) < seconds:
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return median(times[2:])
+
+
+def config_of(dataset: str, settings: dict[str, Any]) -> Any:
+    from training.settings import load_config
+
+    path = Path("configs", f"{dataset}.yaml")
+    return load_config(
+        path if path.exists() else Path("config.yaml"), {"device": "cpu", "data.test_lengths": []} | settings
+    )
+
+
+def experiment_of(dataset: str, settings: dict[str, Any]) -> Any:
+    from training.experiment import Experiment
+
+    return Experiment(config_of(dataset, settings))
+
+
+def our_step(dataset: str, settings: dict[str, Any]) -> dict[str, float]:
+    from torch.utils.flop_counter import FlopCounterMode
+
+    from models import linear
+    from trainer import Trainer
+
+    trainer = Trainer(experiment_of(dataset, settings), Path(), print)
+    batch = trainer.data.stages[0].batch(0)
+    seconds = timed(lambda: trainer.train_step(trainer.engine, batch))
+
+    x, layer = torch.randn(64 * 33, 256), linear.Linear(256, 1024)
+    with torch.no_grad():
+        rates = [2 * x.numel() * 1024 / timed(each, 0.3) for each in (lambda: x @ layer.weight.T, lambda: layer(x))]
+    linear.USE_ONEDNN = False  # the counter knows only torch's own products
+    with FlopCounterMode(display=False) as counter:
+        trainer.train_step(trainer.engine, batch)
+    rate = counter.get_total_flops() / seconds
+    return {"seconds": seconds, "rate": rate, "mm_rate": rates[0], "best_rate": max(rates)}
+
+
+def post_step() -> dict[str, float]:
+    model, tokens = baselines.PostModel(3, dropout=0.0), torch.randint(2, (1, 226))
+    step = baselines.stepper(model, torch.optim.Adam(model.parameters(), 1e-4), clip=False)
+    return {"seconds": timed(lambda: step(tokens, tokens))}
+
+
+def encoder_step(depth: int, width: int) -> dict[str, float]:
+    model, tokens = baselines.Encoder(depth, width), torch.randint(2, (64, 33))
+    step = baselines.stepper(model, torch.optim.AdamW(model.parameters()), clip=True)
+    return {"seconds": timed(lambda: step(tokens, tokens[:, -1:]))}
+
+
+def overhead(datasets: dict[str, dict[str, Any]]) -> dict[str, float]:
+    """For each dataset, a real run's training time outside its steps, as a share of the time inside them."""
+    from trainer import Trainer
+    from training import run_folder
+    from training.run import run
+
+    spent = dict.fromkeys(["train_step", "validate"], 0.0)
+
+    def watch(name: str) -> None:
+        original = getattr(Trainer, name)
+
+        def watched(self: Trainer, *arguments: Any) -> Any:
+            started = time.perf_counter()
+            result = original(self, *arguments if name == "train_step" else ())
+            spent[name] += time.perf_counter() - started
+            return result
+
+        setattr(Trainer, name, watched)
+
+    for name in spent:
+        watch(name)
+    shares = {}
+    for dataset, settings in datasets.items():
+        spent.update(train_step=0.0, validate=0.0)
+        with tempfile.TemporaryDirectory() as root:
+            experiment = experiment_of(dataset, settings | {"output.root": root})
+            seconds = run(experiment, run_folder.create(experiment.config))["seconds"]
+        shares[dataset] = (seconds - sum(spent.values())) / spent["train_step"]
+        shares[f"{dataset} with val"] = seconds / spent["train_step"] - 1
+    return shares
+
+
+def sampling(dataset: str, settings: dict[str, Any], count: int) -> dict[str, float]:
+    from training.experiment import build_task
+    from training.sampling import Source
+
+    config = config_of(dataset, settings)
+    source, started = Source(build_task(config), config, "train", "train", [256]), time.perf_counter()
+    source.first(count)
+    return {"seconds": time.perf_counter() - started}
+
+
+def long_evaluation(positions: str) -> dict[str, float]:
+    from trainer import build_evaluator
+    from training.scoring import score
+
+    experiment = experiment_of("dyck", {"model.positions": positions, "model.max_positions": 2049})
+    examples, started = experiment.data.test_split(2048)[:12], time.perf_counter()
+    score(build_evaluator(experiment.model), experiment, examples)
+    return {"seconds": time.perf_counter() - started}
+
+
+def tabulating(count: int) -> dict[str, float]:
+    """Plans a sweep, gives every run the result.json of one real run, and writes the table."""
+    from sweeping.grid import Sweep
+    from sweeping.plan import plan
+    from sweeping.table import to_csv
+    from sweeping.worker import attempt
+
+    with tempfile.TemporaryDirectory() as root:
+        grid: dict[str, list[Any]] = {
+            "model.num_layers": [1, 2, 3, 4],
+            "optimizer.lr": [1e-4, 3e-4, 1e-3, 3e-3, 1e-2],
+            "task.k": [3, 4, 5, 6, 7],
+        }
+        sweep = Sweep(set={"output.root": root, "trainer.max_steps": 1}, grid=grid | {"seed": [*range(count // 100)]})
+        started = time.perf_counter()
+        runs = plan(sweep, {}, here=True)
+        planning = time.perf_counter() - started
+        attempt(runs[0], Path(root))
+        for run in runs[1:]:
+            run.folder.mkdir()
+            (run.folder / "result.json").write_bytes((runs[0].folder / "result.json").read_bytes())
+        started = time.perf_counter()
+        to_csv(sweep.columns, runs, [run.state() for run in runs])
+        return {"planning": planning, "tabulating": time.perf_counter() - started}
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))))

@@ -1,0 +1,46 @@
+"""`make bench`, or `make bench ONLY="steps sweeps"`, on an idle machine: the table of docs/performance.md."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import commands
+import inside
+from harness import python, row
+from trainite import catalog
+
+MEASURES = {
+    measure.__name__: measure
+    for measure in (
+        commands.init,
+        commands.time_to_answer,
+        inside.steps,
+        commands.whole_run,
+        inside.overhead,
+        inside.sampling,
+        inside.lengths,
+        commands.sweeps,
+        inside.planning,
+        commands.defaults,
+    )
+}
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - set(MEASURES):
+        sys.exit(f"No such measure: {', '.join(sorted(unknown))}. There are: {', '.join(MEASURES)}.")
+    with tempfile.TemporaryDirectory() as folder:
+        datasets = ",".join(dict.fromkeys(["counting", *(dataset.name for dataset in catalog.datasets())]))
+        python(Path(folder), "-m", "trainite", "init", "project", "--dataset", datasets, "--model", "softmax,uniform")
+        project = Path(folder, "project")
+        python(project, "-m", "compileall", "-q", ".")
+        print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f} at the start\n")
+        row("measure", "target", "ours", "baseline", "ratio")
+        row(*["---"] * 5)
+        for name in names or MEASURES:
+            MEASURES[name](project)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
