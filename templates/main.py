@@ -8,7 +8,7 @@ from tracking import mirror
 from training import run_folder
 from training.cli import run_command
 from training.errors import UserError
-from training.provenance import source_hash
+from training.provenance import read_sources
 from training.settings import config_from_arguments, load_config
 
 
@@ -27,7 +27,7 @@ def main(settings: Positional[tuple[str, ...]] = (), resume: Path | None = None)
         return int(result["status"] != "completed")
     if config.logger == "clearml":
         mirror.check_credentials()
-    source_hash()  # of the code that is about to be imported, whatever is edited afterwards
+    read_sources()  # as they are about to be imported, whatever is edited later
 
     # torch takes seconds to import, so --help and most mistakes are dealt with first.
     from training.experiment import Experiment

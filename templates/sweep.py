@@ -11,7 +11,7 @@ from sweeping.conduct import Conductor
 from sweeping.grid import choose_sweep, parse_values
 from training.cli import run_command
 from training.errors import UserError
-from training.provenance import source_hash
+from training.provenance import read_sources
 from training.settings import split_arguments
 
 
@@ -60,7 +60,7 @@ def main(
         raise UserError(f'--only takes key=value pairs, not "{stray}". Name the sweep file before it.')
     if executor == "slurm" and not dry_run:
         slurm.check_available()
-    source_hash()  # of the code that is about to be imported
+    read_sources()  # as they are about to be imported, whatever is edited later
 
     from sweeping.plan import plan  # needs torch, which is slow to import
 

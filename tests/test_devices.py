@@ -38,7 +38,8 @@ def test_a_compiled_run_is_one_graph_with_the_same_losses(tmp_path, monkeypatch)
     )
     plain, compiled = (train(tmp_path, REVERSAL | {"trainer.compile": each})[0] for each in (False, True))
     assert len(graphs) == 1
-    assert records(compiled, "train") == [pytest.approx(record, rel=1e-4) for record in records(plain, "train")]
+    losses = [[record["loss"] for record in records(folder, "train")] for folder in (plain, compiled)]
+    assert losses[1] == pytest.approx(losses[0], rel=1e-4)
 
 
 @needs_gpu

@@ -18,6 +18,7 @@ from sweeping import local
 from sweeping.grid import Sweep, choose_sweep, load_sweep
 from sweeping.plan import plan
 from sweeping.table import to_csv
+from training import provenance
 from training.errors import UserError
 
 QUICK = tiny("logger=none", "trainer.log_samples=0")
@@ -101,6 +102,18 @@ def test_a_runs_identity_follows_the_contents_of_its_files(runs_of, tmp_path):
         (tmp_path / "rows.csv").write_text(f"input,target\nab,0\nba,1\naa,{label}\n")
         ids.append(runs_of(set=settings)[0].run_id)
     assert ids[0] == ids[2] != ids[1]
+
+
+def test_the_source_of_a_run_leaves_out_other_tasks(monkeypatch):
+    sources = provenance.read_sources()
+
+    def hash_after_editing(path):
+        monkeypatch.setattr(provenance, "read_sources", lambda: sources | {path: sources.get(path, b"") + b"#"})
+        return provenance.source_hash.__wrapped__("tasks.file.File")
+
+    before = provenance.source_hash("tasks.file.File")
+    paths = ["tasks/dyck.py", "tasks/new.py", "tasks/file.py", "tasks/reading.py", "tasks/base.py", "new.py"]
+    assert [hash_after_editing(path) != before for path in paths] == [False, False, True, True, True, True]
 
 
 def test_command_line_values():

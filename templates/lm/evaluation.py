@@ -111,7 +111,8 @@ class Exam:
         return splits
 
     def finish(self, started: float, outcome: dict[str, Any]) -> None:
-        origin, library = provenance(), "openai" if self.settings.model.url else "transformers"
+        origin = provenance(self.run.config.task["_target_"])
+        library = "openai" if self.settings.model.url else "transformers"
         result = {"format": run_folder.FORMAT, **outcome, "seconds": round(time.monotonic() - started, 3), **origin}
         result |= {"versions": origin["versions"] | {library: version(library)}}
         result |= {"fingerprint": self.fingerprint(), "first_prompt": self.questions[0].prompt}

@@ -45,9 +45,9 @@ def _serve(connection: Connection, environment: dict[str, str], sweep_folder: Pa
             os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=stop_with_the_sweep, daemon=True).start()
-    from training.provenance import source_hash
+    from training.provenance import read_sources
 
-    source_hash()  # of the code that is about to be imported
+    read_sources()  # as they are about to be imported, whatever is edited later
     from sweeping.worker import attempt
     from training.run import Interrupted
 

@@ -20,6 +20,10 @@ class Run:
     values: dict[str, Any]  # of the swept keys
     planned_against: int | None = None  # `stamp()` when it was decided that this run has to be done
 
+    @property
+    def source_hash(self) -> str:
+        return source_hash(self.config.task["_target_"])
+
     def describe(self) -> str:
         return " ".join([self.run_id, *(f"{key}={yaml_io.inline(value)}" for key, value in self.values.items())])
 
@@ -42,7 +46,8 @@ class Run:
             return "failed", {"error": str(error)}
         if result is None:
             return "interrupted" if self.folder.exists() else "pending", {}
-        if result["status"] in run_folder.FINISHED and result.get("source_hash") != source_hash() and not keep_stale:
+        is_current = keep_stale or result.get("source_hash") == self.source_hash
+        if result["status"] in run_folder.FINISHED and not is_current:
             return "stale", result
         return result["status"], result
 

@@ -17,7 +17,7 @@ from sweeping.grid import Slurm
 from sweeping.manifest import Run
 from training import run_folder
 from training.errors import UserError
-from training.provenance import source_hash
+from training.provenance import read_sources
 from training.settings import PROJECT
 
 MAX_ARRAY, MAX_REQUEUES = 1000, 100
@@ -34,7 +34,7 @@ class Job:
     """What a node runs. A requeued job runs it again, which skips what has ended and resumes the rest."""
 
     def __call__(self, runs: list[Run], sweep_folder: Path) -> None:
-        source_hash()  # of the code that is about to be imported
+        read_sources()  # as they are about to be imported, whatever is edited later
         from sweeping.worker import attempt
         from training.run import Interrupted
 

@@ -12,7 +12,7 @@ from sweeping.manifest import Run
 from training import checkpoints, run_folder
 from training.errors import UserError
 from training.experiment import Experiment
-from training.provenance import provenance, source_hash
+from training.provenance import provenance
 from training.run import run as train
 
 
@@ -34,7 +34,7 @@ def attempt(run: Run, sweep_folder: Path) -> bool:
                 with (folder / "output.log").open("a", encoding="utf-8") as log:
                     log.write(f"{error}\n" if isinstance(error, UserError) else traceback.format_exc())
                 result = {"format": run_folder.FORMAT, "status": "failed", "stop_reason": "error", "splits": {}}
-                result |= {"error": f"{type(error).__name__}: {error}", **provenance()}
+                result |= {"error": f"{type(error).__name__}: {error}", **provenance(run.config.task["_target_"])}
                 run_folder.write(folder / "result.json", run_folder.to_json(result, indent=2).encode())
     except run_folder.BusyError:
         return False
@@ -47,7 +47,7 @@ def _can_go_on(run: Run) -> bool:
         return False
     last = run.folder / "last.pt"
     try:
-        return not last.exists() or checkpoints.read(last)["sources"] == [source_hash()]
+        return not last.exists() or checkpoints.read(last)["sources"] == [run.source_hash]
     except UserError:
         return False
 

@@ -30,7 +30,7 @@ class Interrupted(BaseException):
 
 def run(experiment: Experiment, folder: Path, sweep: Path | None = None) -> dict[str, Any]:
     """Trains and scores a run whose folder the caller has claimed. Within a sweep, it prints to its log only."""
-    config, origin = experiment.config, provenance()
+    config, origin = experiment.config, provenance(experiment.config.task["_target_"])
     with ExitStack() as stack:
         stack.enter_context(console.logged_to(folder / "output.log", quiet=sweep is not None))
         signals = stack.enter_context(console.caught_signals())

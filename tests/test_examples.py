@@ -1,0 +1,39 @@
+import csv
+
+import pytest
+
+from support import REPOSITORY, python, trainite
+
+EXAMPLES = REPOSITORY / "examples"
+
+
+def files_in(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    named = {path.relative_to(folder): path for path in paths}
+    made_by_use = ("__pycache__", "outputs", ".ruff_cache", ".mypy_cache", ".pytest_cache", ".venv")
+    return {name: path.read_bytes() for name, path in named.items() if not set(name.parts) & set(made_by_use)}
+
+
+def test_the_example_project_is_a_fresh_rendering(tmp_path):
+    trainite(tmp_path, "init", "project", "--dataset", "dyck")
+    fresh, kept = files_in(tmp_path / "project"), files_in(EXAMPLES / "project")
+    differing = sorted(str(name) for name in fresh.keys() | kept.keys() if fresh.get(name) != kept.get(name))
+    assert not differing, "run `make example`"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("study", "sweep", "table"),
+    [
+        ("depth-hierarchy", "quick", "sweep.csv"),
+        ("depth-hierarchy", "full", "full.csv"),
+        ("retrieval", "quick", "sweep.csv"),
+        ("sample-complexity", "quick", "sweep.csv"),
+        ("length-generalization", "quick", "sweep.csv"),
+    ],
+)
+def test_a_studys_table_holds_exactly_the_runs_of_its_sweep(tmp_path, study, sweep, table):
+    trainite(tmp_path, "init", ".", "--study", study)
+    planned = python(tmp_path, "sweep.py", f"sweeps/{study}-{sweep}.yaml", "--dry-run").stdout.splitlines()[:-1]
+    rows = csv.DictReader((EXAMPLES / study / table).read_text().splitlines())
+    assert [row["run_id"] for row in rows] == [line.split()[1] for line in planned]
