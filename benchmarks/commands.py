@@ -82,19 +82,18 @@ def whole_run(project: Path) -> None:
 def time_to_answer(project: Path) -> None:
     cells = [(1, 3), (2, 4), (3, 5)]
 
-    def ours(seed: int) -> tuple[float, float]:
+    def ours(seed: int) -> tuple[float, list[float]]:
         runs = [
             train(project, f"model.num_layers={d}", f"task.k={k}", f"seed={seed}", awaited=PERFECT) for d, k in cells
         ]
-        longest = min(result["splits"]["test_351_400"]["sequence_accuracy"] for _, result in runs)
+        longest = [result["splits"]["test_351_400"]["sequence_accuracy"] for _, result in runs]
         return sum(outcome.reached or math.inf for outcome, _ in runs), longest
 
     found = in_pairs(ours, range(10))
-    row(
-        "seeds whose three models all reach 90% at 351-400", "9 of 10", f"{sum(each >= 0.9 for _, each in found)} of 10"
-    )
+    counts = [sum(longest[cell] >= 0.9 for _, longest in found) for cell in range(len(cells))]
+    row("seeds of 10 that reach 90% at 351-400, at depths 1, 2 and 3", "9", ", ".join(map(str, counts)))
     seconds = median(each for each, _ in found[:5])
-    cap, times = 21 * seconds, list[float]()
+    cap, times = 20.5 * seconds, list[float]()
 
     def theirs(seed: int) -> None:
         """Stops once the target is decided, which saves about an hour. The result is then a lower bound."""

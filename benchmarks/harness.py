@@ -29,7 +29,7 @@ def execute(
     folder: Path, *command: object, threads: int | None = 1, awaited: str | None = None, limit: float | None = None
 ) -> Outcome:
     """Runs the command to its end, or kills it after `limit` seconds. `threads=None` leaves it every core."""
-    environment = {key: value for key, value in os.environ.items() if not key.endswith("_NUM_THREADS")}
+    environment = {key: value for key, value in os.environ.items() if not key.endswith(("_NUM_THREADS", "PYTHONPATH"))}
     environment |= {"PYTHONUNBUFFERED": "1"} | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
     started, lines, reached = time.perf_counter(), [], None
     process = subprocess.Popen(

@@ -34,7 +34,7 @@ def main(names: list[str]) -> None:
         datasets = ",".join(dict.fromkeys(["counting", *(dataset.name for dataset in catalog.datasets())]))
         python(Path(folder), "-m", "trainite", "init", "project", "--dataset", datasets, "--model", "softmax,uniform")
         project = Path(folder, "project")
-        python(project, "-m", "compileall", "-q", ".")
+        python(project, "-m", "compileall", "-q", ".", Path(catalog.__file__).parent)  # as installing does
         print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f} at the start\n")
         row("measure", "target", "ours", "baseline", "ratio")
         row(*["---"] * 5)

@@ -17,7 +17,7 @@ from pydantic import (
 MAX_SIZE = 1_000_000
 
 
-def span(entry: int | str) -> range:
+def size_range(entry: int | str) -> range:
     """The sizes that an entry such as `128` or `"8-32"` stands for."""
     match = re.fullmatch(r"\s*([0-9]+)\s*(?:-\s*([0-9]+)\s*)?", str(entry))
     first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
@@ -27,7 +27,8 @@ def span(entry: int | str) -> range:
 
 
 def _tidy_lengths(value: Any) -> list[int | str]:
-    spans = [span(entry) for entry in ([] if value is None else value if isinstance(value, list) else [value])]
+    entries = [] if value is None else value if isinstance(value, list) else str(value).split(",")
+    spans = [size_range(entry) for entry in entries]
     if len(set(spans)) < len(spans):
         raise ValueError("an entry is repeated")
     return [sizes[0] if len(sizes) == 1 else f"{sizes[0]}-{sizes[-1]}" for sizes in spans]
@@ -97,3 +98,7 @@ class Config(Section):
     logger: Literal["tensorboard", "clearml", "none"] = "tensorboard"
     seed: NonNegativeInt = 0
     device: Text | None = None  # null: CUDA, else MPS, else the CPU
+
+
+# Settings that cannot change a result. They are no part of a run's identity, and may differ when it is resumed.
+NO_EFFECT: dict[str, Any] = {"logger": True, "output": True, "trainer": {"log_every_steps", "log_samples"}}

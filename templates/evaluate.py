@@ -10,6 +10,7 @@ from config import Lengths
 from training import run_folder
 from training.cli import run_command
 from training.errors import UserError
+from training.provenance import source_hash
 from training.settings import load_config, validate
 
 
@@ -27,7 +28,7 @@ def main(
         checkpoint: By default, the one that the run's trainer.select names.
         device: By default CUDA, else MPS, else the CPU.
     """
-    entries = validate(TypeAdapter(Lengths), [entry for text in lengths for entry in text.split(",")], "--lengths")
+    entries = validate(TypeAdapter(Lengths), ",".join(lengths) or None, "--lengths")
     config = load_config(run_dir / "config.yaml", {"device": device, "trainer.precision": "fp32"})
     if entries and not config.data.train_lengths:
         raise UserError("--lengths needs a task that samples its data, and this run's splits are stored.")
@@ -45,7 +46,11 @@ def main(
         check_fits(experiment.max_length, int(examples.lengths.max()), name)
     path = run_dir / f"{checkpoint or config.trainer.select}.pt"
     step, scores, _ = score_checkpoint(build_evaluator(experiment.model), experiment, path, splits)
+    source, result = source_hash(config.task["_target_"]), run_folder.read_result(run_dir)
+    if result and result.get("source_hash") != source:
+        print("Warning: the project's source has changed since this run, and these scores come from today's.")
     record = {"format": run_folder.FORMAT, "checkpoint": path.name, "scored_step": step, "splits": scores}
+    record["source_hash"] = source
     try:
         run_folder.append(run_dir / "evaluations.jsonl", record)
     except OSError as error:

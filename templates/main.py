@@ -21,6 +21,8 @@ def main(settings: Positional[tuple[str, ...]] = (), resume: Path | None = None)
     """
     if resume and settings:
         raise UserError(f"--resume takes its settings from {resume / 'config.yaml'}, and no others.")
+    if resume and not (resume / "config.yaml").exists() and (inside := sorted(resume.glob("[!.]*/last.pt"))):
+        raise UserError(f"{resume} holds runs. Name one of them, such as {inside[-1].parent}.")
     config = load_config(resume / "config.yaml") if resume else config_from_arguments(settings)
     if resume and (result := run_folder.read_result(resume)) and result["status"] in run_folder.FINISHED:
         print(f"{resume} has already finished ({result['status']}).")

@@ -1,6 +1,7 @@
 """Trains many models and tabulates them: python sweep.py [sweeps/NAME.yaml] [key=a,b,c ...]."""
 
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
@@ -69,6 +70,7 @@ def main(
     if dry_run:
         conductor.to_do(list_all=True)
         return 0
+    import_module("trainer")  # a mistake in it shows here once, and not in every worker
     if executor == "slurm":
         return conductor.conduct(partial(slurm.execute, settings=sweep.slurm))
     return conductor.conduct(partial(local.execute, count=workers))

@@ -41,7 +41,7 @@ class Trainer:
         self.progress = Progress()
         # Add anything of your own that has a state_dict, and a resumed run gets it back.
         saved = {"model": self.model, "optimizer": self.optimizer}
-        self.checkpoints = Checkpoints(folder, experiment.task, saved, self.device)
+        self.checkpoints = Checkpoints(folder, experiment, saved)
 
         self.engine = Engine(self.train_step)
         self.val_evaluator, self.stage_evaluator = build_evaluator(self.model), build_evaluator(self.model)
@@ -107,7 +107,7 @@ class Trainer:
 
         rank = [scores["sequence_accuracy"], -scores["loss"]]  # the loss breaks ties
         if progress.best is None or rank > progress.best["rank"]:
-            progress.best = snapshot(self.model, self.experiment.task, progress) | {"rank": rank}
+            progress.best = snapshot(self.experiment, progress) | {"rank": rank}
             progress.evaluations_since_best = 0
         elif len(progress.stage_starts) == len(self.data.stages):  # patience begins after any curriculum
             progress.evaluations_since_best += 1
@@ -150,6 +150,8 @@ class Trainer:
         def between_steps() -> None:
             nonlocal paused
             progress.seconds = time.monotonic() - started
+            if interrupted() and not math.isfinite(progress.loss_sum):
+                self.stop("diverged")
             if engine.should_terminate or progress.step == total:
                 return
             paused = interrupted()

@@ -24,6 +24,7 @@ def clean(tmp_path):
     [
         (["model.num_layer=2"], 'Unknown key "model.num_layer". Did you mean "model.num_layers"?'),
         (["trainer.max_step=2"], 'Did you mean "trainer.max_steps"?'),
+        (["lr=0.1"], 'Did you mean "optimizer.lr"?'),
         (["batch_size=2"], 'Did you mean "data.batch_size"?'),
         (["optimizer.weight_decy=0"], 'Did you mean "optimizer.weight_decay"?'),
         (["seed=1", "seed=2"], '"seed" is repeated'),
@@ -142,6 +143,9 @@ def test_the_command_gives_one_message_and_writes_nothing(tmp_path):
         (["--resume", "nowhere"], "Cannot read nowhere/config.yaml: No such file or directory."),
     ]:
         assert python(project, "main.py", *arguments, status=2).stderr == message + "\n"
+    assert (
+        'mean "seed"' in python(project, "sweep.py", "seed=1", "--workers", "1", "sead=1", "--dry-run", status=2).stderr
+    )
     assert not (project / "outputs").exists()
     for script, argument in [("main.py", "--help"), ("main.py", "sead=1"), ("sweep.py", "--help")]:
         assert " torch" not in python(project, "-X", "importtime", script, argument, status=None).stderr

@@ -39,7 +39,7 @@ def data_of(*overrides):
 
 
 def inputs(data, examples):
-    return [tuple(data.task.typed(example)) for example in data.task.spell(examples)]
+    return [tuple(data.task.input_of(example)) for example in data.task.spell(examples)]
 
 
 def test_a_smaller_training_set_is_a_prefix_of_a_larger_one():
@@ -90,7 +90,7 @@ def test_an_answer_of_varying_length_ends_in_a_scored_eos():
     wanted = {"input": ["<bos>", "1", "0", "1", "1", "1"], "target": [None, None, None, "1", "1", "<eos>"]}
     assert task.example(["1", "0", "1"]) == wanted
     spelled = task.spell(draw(task, 200, 4, stream(0)))
-    assert all(task.example(task.typed(example)) == example for example in spelled)
+    assert all(task.example(task.input_of(example)) == example for example in spelled)
     assert {"input": ["<bos>", "0"], "target": [None, "<eos>"]} in spelled
     with pytest.raises(UserError, match="give away where the answer ends"):
         Experiment(configure(ONES | {"model.positions": "learned", "model.random_positions": True}))
@@ -110,7 +110,7 @@ def test_teacher_forcing_gives_greedy_decodings_verdict(task):
     forced = (~metrics.wrong(model(batch.inputs, batch.lengths, batch.at), batch.targets).any(1)).tolist()
     decoded = []
     for example in task.spell(examples):
-        tokens, answer = ["<bos>", *task.typed(example)], []
+        tokens, answer = ["<bos>", *task.input_of(example)], []
         wanted = [target for target in example["target"] if target]
         while answer[-1:] != ["<eos>"] and len(answer) < (20 if task.ends_in_eos else len(wanted)):
             ids = torch.tensor([[task.vocabulary.index(token) for token in tokens + answer]])
@@ -172,3 +172,26 @@ def test_disjoint_splits_share_no_input_and_keep_their_balance():
 def test_disjoint_splits_explain_why_they_cannot_exist():
     with pytest.raises(UserError, match='all has too few distinct inputs with the answer "1"'):
         data_of(task_block("boolean.All"), {"data": {"train_lengths": [16], "disjoint": True}})
+
+
+def test_disjoint_splits_find_a_class_that_is_merely_uncommon():
+    settings = {"data": {"train_lengths": ["12-16"], "test_lengths": [], "disjoint": True}}
+    for seed in range(12):  # <none> is the answer to about one 1-hop input in 200 here
+        assert len(data_of(task_block("k_hop.KHop"), settings, {"seed": seed}).splits["val"]) == 32
+
+
+def test_a_shortcut_that_gives_no_answer_is_wrong(monkeypatch):
+    data = data_of(MAJORITY)
+    monkeypatch.setattr(data.task, "shortcuts", lambda: {"silent": lambda _: None, "right": data.task.label})
+    report = audit.describe(data.task, data.splits["val"])
+    assert (report["shortcut: silent"], report["shortcut: right"]) == ("0.0%", "100.0%")
+
+
+def test_a_long_prediction_is_shown_around_its_first_mistake():
+    row = {"input": "a b c d e f g", "target": "0 1 2 3 {4 x} 5 6 7", "prediction": "0 1 2 3 {4} 5 6 0"}
+    assert samples.show(row, width=18).splitlines() == [
+        "  input      ... c d     e ...",
+        "  target     ... 3 {4 x} 5 ...",
+        "  prediction ... 3 {4}   5 ...",
+        "  wrong      first at target 5 of 8",
+    ]

@@ -16,7 +16,7 @@ from training.experiment import Experiment
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 every_kind = pytest.mark.parametrize(
-    "task", [{}, MAJORITY, DYCK, REVERSAL], ids=["classes", "class", "sets", "sequence"]
+    "task", [{}, MAJORITY, DYCK, REVERSAL], ids=["per_token", "class", "sets", "sequence"]
 )
 GPU = {"device": "cuda"}
 

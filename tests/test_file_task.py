@@ -143,7 +143,7 @@ def test_reserved_spellings_are_ordinary_text(write):
     assert first == {"input": ["<bos>", pad, bos, eos, pad], "target": [None, None, eos, pad, "<eos>"]}
     assert empty_input == {"input": ["<bos>", eos], "target": [eos, "<eos>"]}
     assert empty_target == {"input": ["<bos>", eos], "target": [None, "<eos>"]}
-    assert task.example(["<pad>", "<bos>"]) == task.example(task.typed(first)) == first
+    assert task.example(["<pad>", "<bos>"]) == task.example(task.input_of(first)) == first
 
 
 def test_spaces_accents_and_labels_keep_their_meaning(write):
@@ -164,7 +164,7 @@ def test_other_splits_never_change_training(write):
 @pytest.mark.parametrize("target", ["label", "per_token", "sequence"])
 def test_an_unseen_label_is_refused_until_it_is_declared(write, target):
     train, test = write("train.csv", "input,target\na,0\nb,1\n"), write("test.csv", "input,target\na,0\nb,2\n")
-    with pytest.raises(ValueError, match=r"test.csv, line 3: the label '2' never occurs in training"):
+    with pytest.raises(ValueError, match=r"test.csv, line 3: the label '2' of task.test never occurs in training"):
         File(train, train, test, target=target)
     task = File(train, train, test, target=target, extra_labels=["2"])
     assert task.spell(task.stored_splits()["test"])[1]["target"][1] == "2"
@@ -189,7 +189,7 @@ def test_one_long_line_pads_no_others_and_rows_keep_their_order(write, target):
     stored = task.stored_splits()["train"]
     assert len(stored.inputs) < 2 * stored.lengths.sum()
     for example, text, answer in zip(task.spell(stored), texts, answers, strict=True):
-        assert "".join(task.typed(example)) == text
+        assert "".join(task.input_of(example)) == text
         assert "".join(filter(None, example["target"])) == answer + "<eos>" * (target == "sequence")
 
 

@@ -18,8 +18,10 @@ from sweeping import local
 from sweeping.grid import Sweep, choose_sweep, load_sweep
 from sweeping.plan import plan
 from sweeping.table import to_csv
-from training import provenance
+from sweeping.worker import attempt
+from training import checkpoints, provenance
 from training.errors import UserError
+from training.experiment import Experiment
 
 QUICK = tiny("logger=none", "trainer.log_samples=0")
 
@@ -70,7 +72,7 @@ def test_a_runs_own_settings_outrank_the_shared_ones_and_keep_the_rest(runs_of):
     dyck = {"_target_": "tasks.dyck.Dyck"}
     runs = runs_of(
         set={"task.k": 5, "model": {"num_layers": 7, "dropout": 0.5}},
-        cases=[{"task": dyck}, {"task": dyck | {"k": 1}}, {"model": {"num_layers": 1}}],
+        cases=[{"task": dyck}, {"task": dyck | {"k": 1}}, {"model": BASE["model"] | {"num_layers": 1}}],
     )
     found = [(run.config.task["k"], run.config.model["num_layers"], run.config.model["dropout"]) for run in runs]
     assert found == [(5, 7, 0.5), (1, 7, 0.5), (5, 1, 0.5)]
@@ -102,6 +104,24 @@ def test_a_runs_identity_follows_the_contents_of_its_files(runs_of, tmp_path):
         (tmp_path / "rows.csv").write_text(f"input,target\nab,0\nba,1\naa,{label}\n")
         ids.append(runs_of(set=settings)[0].run_id)
     assert ids[0] == ids[2] != ids[1]
+
+    done, late = runs_of(set=settings | {"output.root": str(tmp_path)}, grid={"seed": [0, 1]})
+    attempt(done, tmp_path)
+    (tmp_path / "rows.csv").write_text("input,target\nab,0\nba,1\n")
+    attempt(late, tmp_path)
+    assert (done.state()[0], late.state()[0]) == ("completed", "failed")
+    with pytest.raises(UserError, match="data files have changed"):
+        checkpoints.read_for(Experiment(done.config), done.folder / "best.pt")
+
+
+def test_a_combination_that_is_no_valid_config_can_be_excluded(runs_of):
+    runs = runs_of(cases=[{"task.max_depth": 2}, {}], exclude=[{"task.max_depth": 2}])
+    assert [run.values for run in runs] == [{}]
+
+
+def test_epochs_replace_a_sweep_files_step_budget(tmp_path):
+    (tmp_path / "s.yaml").write_text("set: {trainer.max_steps: 50}")
+    assert choose_sweep(tmp_path / "s.yaml", {}, {"--epochs": "5,25"})[1].set == {"trainer.max_steps": None}
 
 
 def test_the_source_of_a_run_leaves_out_other_tasks(monkeypatch):

@@ -31,14 +31,14 @@ def draw(task, count, n, seed=0):
 
 
 def spelled(task, count, n):
-    task = task.widened(n)
+    task = task.with_room_for(n)
     assert list(task.sizes(range(n, n + 1))) == [n]
     return task.spell(task.pack(*draw(task, count, n)))
 
 
 def cases(task, count, n):
     """Typed inputs, each with its last target."""
-    return [(task.typed(example), example["target"][-1]) for example in spelled(task, count, n)]
+    return [(task.input_of(example), example["target"][-1]) for example in spelled(task, count, n)]
 
 
 def targets(task, text):
@@ -147,7 +147,7 @@ def test_the_sampler_agrees_with_label(name, options, smallest):
     small = range(smallest, smallest + 8, 2 if name == "dyck" else 1)
     for n, count in [*product(small, [16]), *([] if name == "retrieval" else [(70, 8), (2048, 1)])]:
         for example in spelled(task, count, n):
-            tokens = task.typed(example)
+            tokens = task.input_of(example)
             assert task.example(tokens) == example
             for rule in task.shortcuts().values():
                 guess = rule(tokens)
@@ -157,7 +157,7 @@ def test_the_sampler_agrees_with_label(name, options, smallest):
 @pytest.mark.parametrize("name", ENTRIES)
 def test_the_generator_alone_decides_a_sample(name):
     n = 4 if name == "retrieval" else 12
-    task, state = make(name).widened(n), torch.get_rng_state()
+    task, state = make(name).with_room_for(n), torch.get_rng_state()
     first, again, other = (draw(task, 32, n, seed)[0] for seed in (1, 1, 2))
     assert torch.equal(first, again) and not torch.equal(first, other)
     assert torch.equal(state, torch.get_rng_state())
@@ -217,7 +217,7 @@ def test_a_garbled_input_gets_an_answer_or_the_place_of_its_mistake(name, option
         except ValueError as error:
             assert int(re.match(r"token (\d+)", str(error))[1]) <= len(tokens) + 1
         else:
-            assert task.typed(example) == tokens
+            assert task.input_of(example) == tokens
 
 
 @pytest.mark.parametrize(
@@ -319,7 +319,7 @@ def test_the_walk_ends_in_longer_runs_of_closers():
 )
 def test_labels_are_balanced(name, options):
     for n in (1, 4) if name == "retrieval" else (20, 33):
-        answers = draw(make(name, **options).widened(n), 4000, n)[1]
+        answers = draw(make(name, **options).with_room_for(n), 4000, n)[1]
         assert float(answers.float().mean()) == pytest.approx(0.5, abs=0.03)
 
 
@@ -351,8 +351,8 @@ def test_addresses_cover_their_range_in_either_order(options, n, addresses):
 
 
 def test_only_an_open_address_range_is_widened():
-    assert make("index", train_sizes=[8]).widened(64).tokens[-1] == "@63"
-    assert make("index", max_address=20).widened(64).tokens[-1] == "@19"
+    assert make("index", train_sizes=[8]).with_room_for(64).tokens[-1] == "@63"
+    assert make("index", max_address=20).with_room_for(64).tokens[-1] == "@19"
 
 
 @pytest.mark.parametrize(("options", "room"), [({}, 8), ({"within": 5}, 5), ({"within": 20}, 20)], ids=ids)

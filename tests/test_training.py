@@ -217,7 +217,21 @@ def test_damaged_and_foreign_checkpoints_are_refused(tmp_path):
     (folder / "last.pt").write_bytes(good)
     with pytest.raises(UserError, match="other tokens or labels"):
         run(Experiment(configure({"task": {"_target_": "tasks.boolean.Parity"}})), folder)
+    with pytest.raises(UserError, match=r"with optimizer\.lr=0\.003, so it cannot go on with 0\.1"):
+        run(Experiment(configure({"optimizer.lr": 0.1})), folder)
     assert result_of(folder)["status"] == "completed"
+
+
+def test_an_interruption_never_saves_diverged_weights(tmp_path, monkeypatch):
+    def add(self):
+        @self.engine.on(Events.ITERATION_STARTED(once=12))
+        def spoil():
+            self.parameters[0].data.fill_(math.nan)
+            signal.raise_signal(signal.SIGINT)
+
+    with_handler(monkeypatch, add)
+    folder, result = train(tmp_path)
+    assert (result["status"], checkpoints.read(folder / "last.pt")["step"]) == ("diverged", 10)
 
 
 def test_two_runs_never_share_a_folder(tmp_path):

@@ -1,5 +1,6 @@
 """The `trainite` command. Each subcommand imports what it needs, so that all of them start quickly."""
 
+import gc
 import io
 import os
 import sys
@@ -27,6 +28,7 @@ example:
 
 
 def main() -> None:
+    gc.disable()  # the command is over in a moment, most of it spent importing
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every terminal can show the tree's lines
     try:
@@ -41,6 +43,7 @@ def main() -> None:
     except (KeyboardInterrupt, EOFError):
         print("Interrupted.", file=sys.stderr)
         status = 130
+    gc.freeze()
     sys.exit(status)
 
 

@@ -112,6 +112,7 @@ def _environment(sources: dict[str, bytes]) -> jinja2.Environment:
         keep_trailing_newline=True,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # each template is used once
     )
     environment.filters |= {
         "yaml": quoting.yaml_value,

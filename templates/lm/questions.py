@@ -67,7 +67,7 @@ def render(template: str, **values: Any) -> str:
 
 def sample(task: Task, n: int, count: int, seed: int, part: str) -> tuple[Task, Examples]:
     """Examples of size n, and the task with a vocabulary that can spell them."""
-    task = task.widened(n)
+    task = task.with_room_for(n)
     sizes_of(task, [n], "sizes" if part == "test" else "solved_size")
     chunks = [draw(task, CHUNK, n, stream(seed, "lm", part, n, index)) for index in range(-(-count // CHUNK))]
     return task, Examples.concat(chunks)[:count]
@@ -76,7 +76,7 @@ def sample(task: Task, n: int, count: int, seed: int, part: str) -> tuple[Task, 
 def problems(task: Task, examples: Examples, wording: Wording) -> list[Problem]:
     found = []
     for example in task.spell(examples):
-        tokens = task.typed(example)  # without the answer that teacher forcing appends
+        tokens = task.input_of(example)  # without the answer that teacher forcing appends
         label = task.label(tokens)
         if task.kind == "class":
             answer = wording.answers.get(label, label)
@@ -112,9 +112,9 @@ def write_questions(task: Task, prompts: Prompts, settings: Settings) -> tuple[l
     pool = list({problem.input: problem for problem in drawn}.values())
     questions, chance = [], {}
     for n in sorted(settings.sizes):
-        widened, examples = sample(task, n, settings.examples, settings.seed, "test")
-        chance[n] = audit.chance(widened, examples)
-        for index, test in enumerate(problems(widened, examples, wording)):
+        roomy, examples = sample(task, n, settings.examples, settings.seed, "test")
+        chance[n] = audit.chance(roomy, examples)
+        for index, test in enumerate(problems(roomy, examples, wording)):
             solved = choose_solved(pool, test, settings.solved_examples)
             prompt = render(prompts.frame, statement=statement, solved=solved, input=test.input)
             questions.append(Question(test.input, test.answer, n, index, prompt))

@@ -79,7 +79,7 @@ class UniformAttention(nn.Module):
     def forward(self, x: Tensor, lengths: Tensor | None = None, at: Tensor | None = None) -> Tensor:
         batch, length, _ = x.shape
         counts = torch.arange(1, length + 1, device=x.device)
-        means = x.float().cumsum(1) / counts[:, None]
+        means = (x.float().mT.contiguous().cumsum(2) / counts).mT  # a running sum is fastest along the last axis
         if not self.causal:  # every position sees what the last one sees
             last = counts[-1:].expand(batch) if lengths is None else lengths
             at = (last[:, None] - 1).expand(-1, length if at is None else at.shape[1])

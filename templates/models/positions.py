@@ -26,10 +26,10 @@ class Sinusoidal(nn.Module):
 ADDITIVE = {"learned": nn.Embedding, "sinusoidal": Sinusoidal}
 
 
-def draw_positions(lengths: Tensor, width: int, max_positions: int) -> Tensor:
-    """(batch, width): a rising random choice of positions for each example, which its padding does not affect."""
-    order = torch.rand(len(lengths), max_positions, device=lengths.device).argsort()[:, :width]
-    padding = torch.arange(width, device=lengths.device) >= lengths[:, None]
+def draw_positions(lengths: Tensor, longest: int, max_positions: int) -> Tensor:
+    """(batch, longest): a rising random choice of positions for each example, which its padding does not affect."""
+    order = torch.rand(len(lengths), max_positions, device=lengths.device).argsort()[:, :longest]
+    padding = torch.arange(longest, device=lengths.device) >= lengths[:, None]
     return order.masked_fill(padding, max_positions - 1).sort().values
 
 

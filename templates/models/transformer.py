@@ -77,8 +77,10 @@ class Transformer(nn.Module):
             mixer = ATTENTIONS[attention](hidden_size, num_heads, causal, dropout)
             # % if relative
             if positions in RELATIVE:
+                # % if uniform
                 if attention == "uniform":
                     raise ValueError(f"model.positions={positions} acts on scores: model.attention=uniform has none")
+                # % endif
                 mixer.relative = RELATIVE[positions](num_heads, hidden_size // num_heads)
             # % endif
             inner = feedforward_dim or 4 * hidden_size

@@ -1,5 +1,6 @@
 """Carrying out a planned sweep: what is left to run, the progress, the table and the summary."""
 
+import re
 import signal
 import sys
 import time
@@ -73,9 +74,14 @@ class Conductor:
         if tracked:
             mirror.check_credentials()
         folder = write_manifest(self.name, self.columns, self.runs)
+        with suppress(OSError):
+            listed = set(re.findall(rb"(?m)^v\d+-\w+", self.output_csv.read_bytes()))
+            if others := listed - {run.run_id.encode() for run in self.runs}:
+                print(f"{self.output_csv} held {len(others)} other runs. Their own command lists them again.")
         self.write_table(folder)
         if tracked:
             mirror.open_sweep(folder)
+        varied = [key for key in self.columns if len({repr(run.values.get(key)) for run in self.runs}) > 1]
         started, done, next_table, stopped = time.monotonic(), 0, 0.0, False
 
         def ended(run: Run) -> None:
@@ -85,7 +91,7 @@ class Conductor:
             score = f", val {percent(result['splits']['val']['sequence_accuracy'])}" if status == "completed" else ""
             eta = tqdm.format_interval((now - started) / done * (len(runs) - done))
             bar.update()
-            bar.write(f"[{done}/{len(runs)}, ETA {eta}] {run.describe()}: {status}{score}")
+            bar.write(f"[{done}/{len(runs)}, ETA {eta}] {run.describe(varied)}: {status}{score}")
             sys.stdout.flush()
             if now >= next_table:  # often enough to plot a sweep in progress, and no burden on a large one
                 with suppress(UserError):  # a spreadsheet may hold the file for now

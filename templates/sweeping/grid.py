@@ -73,6 +73,8 @@ class Sweep(Section):
 
 def load_sweep(path: Path) -> Sweep:
     values = {key: value for key, value in yaml_io.read(path).items() if value is not None}
+    if {"task", "model"} <= values.keys():
+        raise UserError(f"{path} is the config of a run, not a sweep file. To sweep from it, give base={path}")
     try:
         return validate(TypeAdapter(Sweep), values, model=Sweep)
     except UserError as error:
@@ -120,17 +122,22 @@ def choose_sweep(path: Path | None, texts: dict[str, str], flags: dict[str, str 
         raise UserError(f'The key "{min(repeated)}" is given twice: as key=value, and by a flag.')
     if path is None and not axes and not texts:
         path = default_sweep()
-    name, sweep = (path.stem, load_sweep(path)) if path else ("+".join(sorted([*axes, *texts])), Sweep())
+    typed = {key: parse_values(key, text) for key, text in texts.items()}
+    if "dataset" in typed:
+        raise UserError("A dataset comes with its config, so sweep those: base=config.yaml,configs/NAME.yaml")
+    varied = "+".join(sorted(key for key, values in (axes | typed).items() if len(values) > 1))
+    name, sweep = (path.stem, load_sweep(path)) if path else (varied or "single", Sweep())
     # % if counting
     if path is None and axes.keys() & {"model.num_layers", "model.hidden_size", "optimizer.lr"}:
+        axes |= {key: typed.pop(key) for key in ["model.num_layers"] if key in typed}
         name, sweep = depth_grid(axes) or (name, sweep)
     # % endif
     if "trainer.epochs" in axes:  # or the config's step budget would cut the epochs short
-        sweep = sweep.model_copy(update={"set": {"trainer.max_steps": None} | sweep.set})
+        sweep = sweep.model_copy(update={"set": sweep.set | {"trainer.max_steps": None}})
     for key, values in axes.items():
         sweep = sweep.narrowed(key, values)
-    for key, text in texts.items():
-        sweep = sweep.with_axis(key, parse_values(key, text))
+    for key, values in typed.items():
+        sweep = sweep.with_axis(key, values)
     return name, sweep
 
 

@@ -164,6 +164,9 @@ def _note(view: View, panels: list[Panel]) -> str:
         sentences = [f"Cells: {what}, {'' if seeds == '1 seed' else 'mean of '}{seeds}."]
     if any(_has_boundary(view, panel) for panel in panels):
         sentences.append("Line: the predicted limit without positions, k = depth + 2.")
+    chances = [each for cell, _ in entries for split in view.splits for each in cell.values(split, "chance")]
+    if view.metric == "sequence_accuracy" and max(chances, default=0) > 0:
+        sentences.append(f"Chance is up to {max(chances):.0%}.")
     gaps = {cell.gap() for cell, values in entries if not values}
     marks = [f"{mark}\N{NO-BREAK SPACE}{meaning}" for gap, (mark, meaning, _, _) in GAPS.items() if gap in gaps]
     if any(0 < len(values) < len(cell.runs) for cell, values in entries):

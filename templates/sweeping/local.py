@@ -92,6 +92,8 @@ def execute(runs: list[Run], sweep_folder: Path, ended: Callable[[Run], None], c
                 except (EOFError, ConnectionError):
                     worker.process.join()
                     _note_death(run, worker.process.exitcode or 0)
+                if "CUDA_VISIBLE_DEVICES" in worker.environment and run.state()[0] == "failed":
+                    _stop([worker])  # some CUDA errors would fail every later run in the same process
                 ended(run)
     finally:
         _stop(workers)

@@ -1,7 +1,8 @@
 """The runs of a sweep, and how far each has got. The run folders are the only record of that."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,16 @@ class Run:
     folder: Path
     dataset: str
     values: dict[str, Any]  # of the swept keys
+    data_files: list[str] = field(default_factory=list)  # the hashes that went into its id
     planned_against: int | None = None  # `stamp()` when it was decided that this run has to be done
 
     @property
     def source_hash(self) -> str:
         return source_hash(self.config.task["_target_"])
 
-    def describe(self) -> str:
-        return " ".join([self.run_id, *(f"{key}={yaml_io.inline(value)}" for key, value in self.values.items())])
+    def describe(self, keys: Collection[str] | None = None) -> str:
+        shown = {key: value for key, value in self.values.items() if keys is None or key in keys}
+        return " ".join([self.run_id, *(f"{key}={yaml_io.inline(value)}" for key, value in shown.items())])
 
     def stamp(self) -> int | None:
         """Changes whenever the run ends anew."""

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from config import Config
+from config import NO_EFFECT, Config
 from sweeping.grid import Settings, Sweep
 from sweeping.manifest import Run
 from tasks.base import Task
@@ -17,11 +17,10 @@ from training.batches import CPU
 from training.data import Data, check_data
 from training.errors import UserError, suggest
 from training.sampling import draw, sizes_of, stream
-from training.settings import PROJECT, make_config, overridden
+from training.settings import PROJECT, dotted_keys, make_config, overridden
 
 T = TypeVar("T")
 ABSENT = object()
-NO_EFFECT: dict[str, Any] = {"logger": True, "output": True, "trainer": {"log_every_steps", "log_samples"}}
 
 
 def lookup(values: Any, key: str) -> Any:
@@ -30,14 +29,17 @@ def lookup(values: Any, key: str) -> Any:
     return values
 
 
-def _falls_inside(key: str, own: Settings) -> bool:
-    """Whether `own` brings a new block for this dotted key, and the block does not set it."""
-    name, dot, rest = key.partition(".")
-    return bool(dot) and isinstance(own.get(name), dict) and "_target_" in own[name] and rest not in own[name]
-
-
-def dotted_keys(values: Settings) -> list[str]:
-    return [*values, *(f"{name}.{key}" for name, block in values.items() if isinstance(block, dict) for key in block)]
+def _reaching_inside(shared: Settings, own: Settings) -> Settings:
+    """A run's own `task` or `model` replaces the whole block. These shared keys belong in it all the same."""
+    keys = dict(shared)
+    for name, block in shared.items():
+        if isinstance(block, dict) and "_target_" not in block:
+            keys = {f"{name}.{key}": value for key, value in block.items()} | keys
+    new_blocks = {name: block for name, block in own.items() if isinstance(block, dict) and "_target_" in block}
+    parts = {key: key.partition(".") for key in keys}
+    return {
+        key: keys[key] for key, (name, _, rest) in parts.items() if rest and rest not in new_blocks.get(name, [rest])
+    }
 
 
 def matches(values: Settings, pattern: Settings) -> bool:
@@ -80,10 +82,8 @@ class Planner:
 
     def config(self, base: Any, shared: Settings, own: Settings) -> Config:
         shared, own = ({key: value for key, value in each.items() if key != "base"} for each in (shared, own))
-        # A run's own `task` or `model` replaces the whole block, so `set` has to reach inside it afterwards.
-        inside = {key: value for key, value in shared.items() if _falls_inside(key, own)}
         start = self.once(["base", base], lambda: overridden(yaml_io.read(PROJECT / str(base)), shared))
-        config = make_config(start, inside | own)
+        config = make_config(start, _reaching_inside(shared, own) | own)
         return config.model_copy(update={name: self.block(config, name, True) for name in components.SUPPLIED})
 
     def task(self, config: Config) -> Task:
@@ -125,11 +125,14 @@ class Planner:
         largest = {f"data.{key}": sizes_of(task, getattr(config.data, key), key)[-1] for key in keys}
         return {key: self.once(["tokens", config.task, n], partial(tokens, n)) for key, n in largest.items()}
 
+    def data_files(self, config: Config, task: Task) -> list[str]:
+        return self.once(["files", config.task], lambda: experiment.file_hashes(task))
+
     def run_id(self, config: Config, task: Task) -> str:
         """A hash of what decides the result. Defaults are left out, so that a new key changes no run's identity."""
         values = config.model_dump(mode="json", exclude_defaults=True, exclude=NO_EFFECT)
         values |= {name: self.block(config, name, False) for name in components.SUPPLIED}
-        values["files"] = self.once(["files", config.task], lambda: experiment.file_hashes(task))
+        values["files"] = self.data_files(config, task)
         text = json.dumps({key: value for key, value in values.items() if value not in ({}, [])}, sort_keys=True)
         return "v1-" + hashlib.sha256(text.encode()).hexdigest()[:12]
 
@@ -137,9 +140,13 @@ class Planner:
 def plan(sweep: Sweep, only: Settings, here: bool) -> list[Run]:
     """The sweep's distinct runs, or those that match `only`."""
     planner, runs, columns = Planner(here), dict[str, Run](), sweep.columns
-    unmet = dict.fromkeys(key for pattern in [*sweep.exclude, only] for key in pattern)
+    unmet = dict.fromkeys(key for pattern in [*sweep.exclude, only] for key in pattern if key not in columns)
+    values: Settings = {}
     for combination in sweep.combinations():
         base = combination.get("base", sweep.set.get("base", sweep.base))
+        # Exclusions are tried at each stage of building a run, since what they exclude may not get any further.
+        if any(matches(overridden({"base": base}, combination), pattern) for pattern in sweep.exclude):
+            continue
         try:
             config = planner.config(base, sweep.set, combination)
             values = config.model_dump(mode="json") | {"base": base}
@@ -159,8 +166,9 @@ def plan(sweep: Sweep, only: Settings, here: bool) -> list[Run]:
         for key, given in combination.items():
             if isinstance(given, dict) and key in swept:  # or other swept keys would show up inside it too
                 swept[key] = {name: lookup(swept[key], name) for name in given}
-        runs.setdefault(run_id, Run(run_id, config, run_folder.runs_folder(config) / run_id, task.name, swept))
-    for key in unmet:
+        folder = run_folder.runs_folder(config) / run_id
+        runs.setdefault(run_id, Run(run_id, config, folder, task.name, swept, planner.data_files(config, task)))
+    for key in unmet if values else []:
         raise UserError(f'Unknown key "{key}" in `exclude` or --only. {suggest(key, dotted_keys(values))}')
     if not runs:
         raise UserError("The sweep has no runs left after `exclude` and --only.")

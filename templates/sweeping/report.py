@@ -1,6 +1,8 @@
 """From sweep.csv to a folder of figures and tables, and one page that holds them all."""
 
 import re
+import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +32,9 @@ def write_report(
 ) -> list[Path]:
     """Writes the figures, the tables and report.html, and returns their paths."""
     runs = read_runs(input_csv)
+    if unscored := Counter(run.status for run in runs if run.status != "completed"):
+        counts = ", ".join(f"{count} {status}" for status, count in unscored.items())
+        print(f"Warning: {unscored.total()} of {len(runs)} runs have no scores ({counts}).", file=sys.stderr)
     choices = _checked(runs, choices or Choices())
     views = plan_views(runs, choices)
     metric = choices.metric or "sequence_accuracy"

@@ -27,6 +27,7 @@ class Run:
     status: str
     settings: dict[str, str]  # in one spelling, so that 1E-04 equals 0.0001; a key that the run lacks is left out
     scores: dict[str, dict[str, float]]  # by split, then metric; empty unless the run completed
+    steps: float | None = None
 
     def key(self, columns: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(self.settings.get(column, "") for column in columns)
@@ -161,7 +162,7 @@ def _parse_run(
     cut_short = status == "completed" and "stop_reason" in header[len(row) :]
     if cut_short or any(row[len(header) :]):
         raise ValueError(f"the row has {len(row)} cells, but the header has {len(header)}.")
-    run = Run(cells.get("run_id", ""), status, {}, {})
+    run = Run(cells.get("run_id", ""), status, {}, {}, _number(cells.get("steps", ""), marks))
     for name in settings:
         run.settings.update(_settings(name, cells[name], marks))
     if stages := run.settings.get("data.curriculum"):  # its stages may differ from task to task

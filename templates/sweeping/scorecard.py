@@ -18,7 +18,10 @@ TITLES = {IN_DISTRIBUTION: "In distribution", LENGTH: "Length generalization", P
 FILLS = {True: "#BFE0F5", False: "#F5B58A", None: "0.96"}
 MARKS = {True: "\N{CHECK MARK} ", False: "\N{BALLOT X} ", None: ""}
 RULE = "Easy: a seed reaches 90% normalized accuracy at the n shown (the paper's is 256, or 128 if pretrained)."
-KEY = "s: stated in the paper; d: derived here; c: conjectural; ?: unknown; n/a: not applicable."
+KEY = (
+    "Best seed: normalized accuracy (%). "
+    "Predictions: s, stated in the paper; d, derived here; c, conjectural; ?, unknown; n/a, not applicable."
+)
 
 
 class Card(NamedTuple):
@@ -81,6 +84,8 @@ def _note(card: Card) -> str:
     if beyond:
         sentences.append(f"Trained at {', '.join(span_name(*span) for span in sorted(filter(None, beyond)))}.")
     runs = [run for _, verdict in card.verdicts for seeds in (verdict.runs, *verdict.others) for run in seeds]
+    if steps := [run.steps for run in runs if run.steps]:
+        sentences.append(f"Hard means within this sweep's models and training, of at most {max(steps):,.0f} steps.")
     if unfinished := sum(run.status not in ENDED for run in runs):
         sentences.append(f"Failed or unfinished, so a verdict may change: {unfinished} of {len(runs)} runs.")
     if any(verdict.others for _, verdict in card.verdicts):

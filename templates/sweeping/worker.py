@@ -29,7 +29,10 @@ def attempt(run: Run, sweep_folder: Path) -> bool:
             if run.config.trainer.compile:
                 torch.compiler.reset()
             try:
-                train(Experiment(run.config), folder, sweep_folder)
+                experiment = Experiment(run.config)
+                if experiment.data_files != run.data_files:
+                    raise UserError("The task's data files have changed since the sweep was planned.")
+                train(experiment, folder, sweep_folder)
             except Exception as error:  # before training began; `train` reports the rest itself
                 with (folder / "output.log").open("a", encoding="utf-8") as log:
                     log.write(f"{error}\n" if isinstance(error, UserError) else traceback.format_exc())

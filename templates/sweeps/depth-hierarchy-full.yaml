@@ -7,7 +7,8 @@ set:
   model: {_target_: models.transformer.Transformer, attention: softmax, positions: none, num_heads: 1, hidden_size: 64}
   optimizer: {_target_: torch.optim.AdamW, lr: 7e-4, weight_decay: 0.0}
   data: {train_lengths: [201-250], test_lengths: [251-300, 301-350, 351-400, 951-1000], curriculum: null,
-         disjoint: false, train_size: null, val_size: 200, eval_size: 200, batch_tokens: 800}
+         disjoint: false, train_size: null, val_size: 200, eval_size: 200, batch_tokens: 800,
+         batch_size: 8, bucket_by_length: true}
   trainer: {max_steps: 3000, epochs: null, eval_every_steps: 150, grad_clip_norm: 1.0, use_lr_scheduler: true,
             warmup_steps: 100, final_lr_share: 0.1, curriculum_accuracy: 0.99, stop_at_accuracy: 1.0,
             early_stopping_patience: null, select: best}

@@ -7,7 +7,8 @@ set:
           feedforward_dim: 2048, dropout: 0.1, post_norm: true, activation: relu}
   optimizer: {_target_: torch.optim.Adam}
   data: {train_lengths: [201-250], test_lengths: [251-300, 301-350, 351-400], curriculum: null, disjoint: false,
-         train_size: 800, val_size: 200, eval_size: 1000, batch_size: 1}
+         train_size: 800, val_size: 200, eval_size: 1000, batch_size: 1,
+         batch_tokens: null, bucket_by_length: true}
   trainer: {epochs: 25, max_steps: null, eval_every_steps: 800, use_lr_scheduler: false, stop_at_accuracy: 1.0,
             early_stopping_patience: null}
   trainer.grad_clip_norm: null  # (ours)

@@ -5,7 +5,8 @@ set:
   model: {_target_: models.transformer.Transformer, attention: softmax, positions: none, num_heads: 1, hidden_size: 32}
   optimizer: {_target_: torch.optim.AdamW, lr: 3e-3, weight_decay: 0.0}
   data: {train_lengths: [201-250], test_lengths: [251-300, 301-350, 351-400], curriculum: null, disjoint: false,
-         train_size: null, eval_size: 256, batch_size: 8}
+         train_size: null, eval_size: 256, batch_size: 8,
+         batch_tokens: null, bucket_by_length: true}
   trainer: {max_steps: 600, epochs: null, eval_every_steps: 50, grad_clip_norm: 1.0, use_lr_scheduler: false,
             stop_at_accuracy: 1.0, early_stopping_patience: null, select: best}
 grid:

@@ -5,7 +5,8 @@ set:
   model: {_target_: models.transformer.Transformer, tie_embeddings: true, max_positions: 1024}
   model.num_heads: 4  # (ours)
   optimizer: {_target_: torch.optim.AdamW, lr: 1e-3, weight_decay: 0.0}
-  data: {curriculum: null, disjoint: false, batch_size: 256}
+  data: {curriculum: null, disjoint: false, batch_size: 256,
+         batch_tokens: null, bucket_by_length: true}
   data.train_lengths: [8, 14, 20, 26, 32]  # (ours) five, between the paper's ends
   data.test_lengths: [8, 14, 20, 26, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 176, 192, 224, 256]  # (ours)
   data.train_size: null  # (ours) fresh examples

@@ -6,7 +6,8 @@ set:
   model: {_target_: models.transformer.Transformer}
   model.positions: none  # (ours) as in the paper's construction
   optimizer: {_target_: torch.optim.AdamW, lr: 1e-3, weight_decay: 0.0}
-  data: {test_lengths: [], curriculum: null, disjoint: false, batch_size: 256}
+  data: {test_lengths: [], curriculum: null, disjoint: false, batch_size: 256,
+         batch_tokens: null, bucket_by_length: true}
   data.train_size: null  # (ours) fresh examples
   data.eval_size: 8192  # (ours)
   trainer: {epochs: null, eval_every_steps: 512, grad_clip_norm: 1.0, use_lr_scheduler: false, precision: auto}

@@ -8,7 +8,8 @@ set:
   model.feedforward_dim: 1024  # (ours)
   model.positions: learned  # (ours)
   optimizer: {_target_: torch.optim.AdamW, lr: 1e-3, weight_decay: 0.0}
-  data: {test_lengths: [], curriculum: null, disjoint: false, eval_size: 8192, batch_size: 256}
+  data: {test_lengths: [], curriculum: null, disjoint: false, eval_size: 8192, batch_size: 256,
+         batch_tokens: null, bucket_by_length: true}
   trainer: {max_steps: 2048, epochs: null, eval_every_steps: 512, grad_clip_norm: 1.0, use_lr_scheduler: false,
             precision: auto, stop_at_accuracy: null, early_stopping_patience: null}
   trainer.select: last  # (ours) nothing is chosen on `val`, so it is the held-out set

@@ -4,13 +4,14 @@ import random
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import numpy
 import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from tasks.examples import IGNORE, Examples
 
@@ -22,15 +23,15 @@ Shortcut = Callable[[list[str]], Any]
 class Task:
     """A distribution over inputs of every size n, and the right answer to each.
 
-    | kind     | `label` returns                                    | `sample` answers with      |
-    | -------- | -------------------------------------------------- | -------------------------- |
-    | class    | one label, scored at the last token                | (batch,) label indices     |
-    | classes  | a label or None for <bos> and for each token       | (batch, 1 + T)             |
-    | sets     | a list of labels or None for <bos> and each token  | (batch, 1 + T, labels) 0/1 |
-    | sequence | the labels to generate after the input             | (batch, answer length)     |
+    | kind      | `label` returns                                   | `sample` answers with      |
+    | --------- | ------------------------------------------------- | -------------------------- |
+    | class     | one label, scored at the last token               | (batch,) label indices     |
+    | per_token | a label or None for <bos> and for each token      | (batch, 1 + T)             |
+    | sets      | a list of labels or None for <bos> and each token | (batch, 1 + T, labels) 0/1 |
+    | sequence  | the labels to generate after the input            | (batch, answer length)     |
     """
 
-    kind: Literal["class", "classes", "sets", "sequence"] = "class"
+    kind: Literal["class", "per_token", "sets", "sequence"] = "class"
     tokens: Sequence[str]  # what inputs are made of
     labels: Sequence[str]  # what answers are made of
     min_size = 1
@@ -66,7 +67,7 @@ class Task:
 
     def shortcuts(self) -> dict[str, Shortcut]:
         """Cheap rules for the audit to score. A rule answers like `label`, or returns a number, such as a count:
-        the audit then learns the most common answer for each number."""
+        the audit then learns the most common answer for each number. None counts as a wrong answer."""
         return {}
 
     def measure(self, tokens: list[str]) -> dict[str, float]:
@@ -77,7 +78,7 @@ class Task:
         """Whether a typed input may hold this token."""
         return token in self.tokens
 
-    def widened(self, n: int) -> Self:
+    def with_room_for(self, n: int) -> Self:
         """This task with a vocabulary large enough for size n."""
         return self
 
@@ -126,17 +127,20 @@ class Task:
             chosen = {label_ids[label] for label in labels}
             return [index in chosen for index in range(len(self.labels))]
 
-        def stack(rows: list[Any]) -> Tensor:
-            return pad_sequence([torch.tensor(row, dtype=torch.long) for row in rows], True, IGNORE)
+        def stack(rows: list[Any], convert: Callable[[Any], Any]) -> Tensor:
+            values = torch.from_numpy(numpy.array(list(map(convert, chain.from_iterable(rows))), dtype=numpy.int64))
+            lengths = torch.tensor([len(row) for row in rows])
+            padded = torch.full((len(rows), int(lengths.max()), *values.shape[1:]), IGNORE)
+            padded[torch.arange(padded.shape[1]) < lengths[:, None]] = values
+            return padded
 
         for tokens, answer in zip(inputs, answers, strict=True):
             self._check_answer(tokens, answer)
         try:
-            encoded = stack([[token_ids[token] for token in tokens] for tokens in inputs])
+            encoded = stack(inputs, token_ids.__getitem__)
             if self.kind == "class":
                 return encoded, torch.tensor([label_ids[answer] for answer in answers])
-            convert = members if self.kind == "sets" else label_ids.__getitem__
-            return encoded, stack([[convert(target) for target in answer] for answer in answers])
+            return encoded, stack(answers, members if self.kind == "sets" else label_ids.__getitem__)
         except KeyError as error:
             raise ValueError(f"{self.name} produced {error}, which its `tokens` or `labels` lack") from None
 
@@ -157,7 +161,7 @@ class Task:
         dtype = torch.int16 if len(self.vocabulary) < 2**15 else torch.int32
         lengths = 1 + (tokens != IGNORE).sum(1)
         inputs = F.pad(tokens.to(dtype) + 2, (1, 0), value=1)  # ids 0 and 1 are <pad> and <bos>
-        if self.kind in ("classes", "sets"):
+        if self.kind in ("per_token", "sets"):
             targets = answers.to(torch.int8 if self.kind == "sets" else dtype)
             scored = (targets[..., 0] if self.kind == "sets" else targets) != IGNORE
             return Examples.from_padded(inputs, targets, lengths, lengths - scored.byte().argmax(1))
@@ -192,21 +196,22 @@ class Task:
             for at in places
         ]
 
-    def typed(self, example: dict[str, Any]) -> list[str]:
+    def input_of(self, example: dict[str, Any]) -> list[str]:
         """The input of a spelled example as `label` takes it: without <bos> and the generated answer."""
         end = example["target"].count(None) + 1 if self.kind == "sequence" else None
         return example["input"][0 if self.input_size else 1 : end]
 
-    def example(self, tokens: list[str], answer: Any = None) -> dict[str, Any]:
-        """A typed input with its answer (by default the right one), in the form that `spell` gives."""
-        if answer is None:
-            for place, token in enumerate(tokens, 1):
-                if not self.accepts(token):
-                    raise ValueError(f'token {place}, "{token}", is not a token of {self.name}')
-            answer = self.label(tokens)
+    def example(self, tokens: list[str]) -> dict[str, Any]:
+        """A typed input with its right answer, in the form that `spell` gives."""
+        for place, token in enumerate(tokens, 1):
+            if not self.accepts(token):
+                raise ValueError(f'token {place}, "{token}", is not a token of {self.name}')
+        return self.with_answer(tokens, self.label(tokens))
+
+    def with_answer(self, tokens: list[str], answer: Any) -> dict[str, Any]:
         self._check_answer(tokens, answer)
         inputs = tokens if self.input_size else [BOS, *tokens]
-        if self.kind == "classes":
+        if self.kind == "per_token":
             return {"input": inputs, "target": answer}
         if self.kind == "sets":
             return {"input": inputs, "target": [None if each is None else sorted(set(each)) for each in answer]}

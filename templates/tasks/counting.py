@@ -17,7 +17,7 @@ class Counting(Task):
     target     0   0 0 0 1 1
     """
 
-    kind = "classes"
+    kind = "per_token"
     tokens = ("a", "b")
     labels = ("0", "1")
 

@@ -87,7 +87,7 @@ class File(Task):
             raise ValueError("task.input_column and task.target_column must differ")
         if bos_label and target != "per_token":
             raise ValueError("task.bos_label needs task.target=per_token")
-        self.kind = "class" if target == "label" else "classes" if target == "per_token" else "sequence"
+        self.kind = "class" if target == "label" else target
         self.input_tokens, self.target_tokens = input_tokens, target_tokens or input_tokens
         self.columns, self.bos_label = (input_column, target_column), bos_label
         self.sources = find_sources(train, val, test)
@@ -105,7 +105,9 @@ class File(Task):
             # A class for such a label would let this file change the model, and a catch-all could be scored as right.
             for label, line in zip(targets.numbers, targets.first_lines, strict=True):
                 if label is not None and label not in known:
-                    cause = f"the label {quote(label)} never occurs in training. {ALLOW_IT}"
+                    cause = (
+                        f"the label {quote(label)} of task.{split.split('_')[0]} never occurs in training. {ALLOW_IT}"
+                    )
                     raise mistake(self.sources[split][-1], line, cause)
             self.splits[split] = self.packed(inputs, targets)
 
@@ -223,8 +225,8 @@ class File(Task):
     def accepts(self, token: str) -> bool:
         return True  # `label` says whether a file has the input
 
-    def example(self, tokens: list[str], answer: Any = None) -> dict[str, Any]:
-        return super().example(spelled([tidy(token) for token in tokens]), answer)
+    def example(self, tokens: list[str]) -> dict[str, Any]:
+        return super().example(spelled([tidy(token) for token in tokens]))
 
 
 def find_sources(train: Source, val: Source, test: Source | dict[str, Source] | None) -> dict[str, list[Path]]:

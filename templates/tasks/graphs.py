@@ -126,7 +126,7 @@ class GraphTask(Task):
     def accepts(self, token: str) -> bool:
         return bool(re.fullmatch(r"[;?]|n(0|[1-9][0-9]*)", token))
 
-    def widened(self, n: int) -> Self:
+    def with_room_for(self, n: int) -> Self:
         return replace(self, max_nodes=max(n, self.max_nodes))
 
     def shortcuts(self) -> dict[str, Shortcut]:
@@ -161,7 +161,7 @@ class EdgeExistence(GraphTask):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.kind = "classes" if self.dense else "class"
+        self.kind = "per_token" if self.dense else "class"
 
     def label(self, tokens: list[str]) -> str | list[str | None]:
         return self.answer(tokens, lambda edge, query: edge == query)

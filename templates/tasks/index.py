@@ -65,7 +65,7 @@ class Indexed(Task):
     def accepts(self, token: str) -> bool:
         return bool(re.fullmatch(r"[01]|@(0|[1-9][0-9]{0,8})", token))
 
-    def widened(self, n: int) -> Self:
+    def with_room_for(self, n: int) -> Self:
         return self if self.max_address else type(self)(k=self.k, train_sizes=[n])
 
     def shortcuts(self) -> dict[str, Shortcut]:
@@ -87,7 +87,7 @@ class Index(Indexed):
     def combine(self, bits: Tensor) -> Tensor:
         return bits[:, 0]
 
-    def widened(self, n: int) -> Self:
+    def with_room_for(self, n: int) -> Self:
         return self if self.max_address else type(self)(train_sizes=[n])
 
 

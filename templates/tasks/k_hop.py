@@ -27,7 +27,7 @@ class KHop(Task):
         if symbols == 1 and not repeats:
             raise ValueError("task.symbols=1 cannot avoid equal neighbours: use 2 or more, or set task.repeats=true")
         self.k, self.dense, self.repeats = k, dense, repeats
-        self.kind = "classes" if dense else "class"
+        self.kind = "per_token" if dense else "class"
         self.tokens = [*ascii_lowercase[:symbols], *(f"s{number}" for number in range(26, symbols))]
         self.labels = [*self.tokens, NONE]
 

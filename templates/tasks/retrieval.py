@@ -79,7 +79,7 @@ class Retrieval(Task):
     def accepts(self, token: str) -> bool:
         return bool(re.fullmatch(r"[01]+:[01?]", token))
 
-    def widened(self, n: int) -> Self:
+    def with_room_for(self, n: int) -> Self:
         return type(self)([n])
 
     def shortcuts(self) -> dict[str, Shortcut]:

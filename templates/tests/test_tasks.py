@@ -32,7 +32,7 @@ def test_samples_agree_with_the_definition(path):
     task, examples = some_examples(path)
     assert examples
     for example in examples:
-        assert task.example(task.typed(example)) == example
+        assert task.example(task.input_of(example)) == example
 
 
 def test_samples_depend_on_the_seed_alone():

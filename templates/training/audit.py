@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from tasks.base import Task
+from tasks.base import Target, Task
 from tasks.examples import Examples
 from training import fingerprints
 
@@ -85,7 +85,7 @@ def lookup_accuracy(cues: Sequence[Hashable], answers: Sequence[Hashable]) -> fl
 def describe(task: Task, examples: Examples) -> dict[str, str]:
     """The audit of one split, a line for each finding."""
     spelled = task.spell(examples)
-    inputs = [task.typed(example) for example in spelled]
+    inputs = [task.input_of(example) for example in spelled]
     answers = fingerprints.of_answers(examples).tolist()
     counts = Counter(
         "{" + " ".join(target) + "}" if isinstance(target, list) else target
@@ -99,19 +99,22 @@ def describe(task: Task, examples: Examples) -> dict[str, str]:
         report["best constant answer"] = f"{lookup_accuracy(examples.tails.tolist(), answers):.1%}"
     for name, rule in task.shortcuts().items():
         guesses = [rule(tokens) for tokens in inputs]
-        if isinstance(guesses[0], int | float):
+        if any(isinstance(guess, int | float) for guess in guesses):
             cues = list(zip(guesses, examples.tails.tolist(), strict=True))  # an answer's length is no secret
             report[f"shortcut: {name}"] = f"{lookup_accuracy(cues, answers):.1%}"
         else:
-            guessed = [task.example(tokens, guess) for tokens, guess in zip(inputs, guesses, strict=True)]
+            guessed: list[list[Target]] = [
+                [] if guess is None else task.with_answer(tokens, guess)["target"]
+                for tokens, guess in zip(inputs, guesses, strict=True)
+            ]
             report[f"shortcut: {name}"] = _score_guesses(task, guessed, spelled)
     measures = [task.measure(tokens) for tokens in inputs]
     return report | {f"mean {name}": f"{fmean(each[name] for each in measures):.2f}" for name in measures[0]}
 
 
-def _score_guesses(task: Task, guessed: list[dict[str, Any]], spelled: list[dict[str, Any]]) -> str:
+def _score_guesses(task: Task, guessed: list[list[Target]], spelled: list[dict[str, Any]]) -> str:
     verdicts = [
-        [guess["target"][at : at + 1] == [target] for at, target in enumerate(truth["target"]) if target is not None]
+        [guess[at : at + 1] == [target] for at, target in enumerate(truth["target"]) if target is not None]
         for guess, truth in zip(guessed, spelled, strict=True)
     ]
     by_token = sum(map(sum, verdicts)) / sum(map(len, verdicts))

@@ -9,9 +9,10 @@ from typing import Any
 
 import torch
 
-from tasks.base import Task
+from config import NO_EFFECT
 from training import run_folder
 from training.errors import UserError
+from training.experiment import Experiment
 
 
 @dataclass
@@ -25,7 +26,6 @@ class Progress:
     loss_sum: Any = 0.0  # since `logged_at`; it stays on the device
     stop_reason: str | None = None
     sources: list[str] = field(default_factory=list)  # the hash of each version of the code that worked on the run
-    data_files: list[str] = field(default_factory=list)  # the hash of each
     best: dict[str, Any] | None = None  # the contents of best.pt
 
 
@@ -51,21 +51,33 @@ def read(path: Path) -> dict[str, Any]:
     return contents
 
 
-def snapshot(model: torch.nn.Module, task: Task, progress: Progress) -> dict[str, Any]:
-    """The weights, and what it takes to score them: what their ids mean, and how far training had got."""
-    weights = {name: tensor.to("cpu", copy=True) for name, tensor in model.state_dict().items()}
-    return {"model": weights, "step": progress.step, "stage_starts": [*progress.stage_starts], **_names(task)}
+def _belonging(experiment: Experiment) -> dict[str, Any]:
+    """What a checkpoint's weights only make sense with."""
+    task = experiment.task
+    return {"vocabulary": task.vocabulary, "classes": task.classes, "data_files": experiment.data_files}
 
 
-def _names(task: Task) -> dict[str, list[str]]:
-    return {"vocabulary": task.vocabulary, "classes": task.classes}
+def snapshot(experiment: Experiment, progress: Progress) -> dict[str, Any]:
+    """The weights, and what it takes to score them."""
+    weights = {name: tensor.to("cpu", copy=True) for name, tensor in experiment.model.state_dict().items()}
+    return {"model": weights, "step": progress.step, "stage_starts": [*progress.stage_starts], **_belonging(experiment)}
 
 
-def read_for(task: Task, path: Path) -> dict[str, Any]:
-    saved = read(path)
-    if any(saved.get(key) != names for key, names in _names(task).items()):
-        raise UserError(f"{path} was trained with other tokens or labels than {task.name} has now.")
+def read_for(experiment: Experiment, path: Path) -> dict[str, Any]:
+    saved, now = read(path), _belonging(experiment)
+    if saved.get("data_files") != now["data_files"]:
+        raise UserError(f"The task's data files have changed since {path} was saved.")
+    if any(saved.get(key) != value for key, value in now.items()):
+        raise UserError(f"{path} was trained with other tokens or labels than {experiment.task.name} has now.")
     return saved
+
+
+def _settings(experiment: Experiment) -> dict[str, Any]:
+    """By dotted key, those that a resumed run must keep."""
+    values = experiment.config.model_dump(mode="json", exclude=NO_EFFECT | {"device": True})
+    blocks = {name: block for name, block in values.items() if isinstance(block, dict)}
+    rest = {name: value for name, value in values.items() if name not in blocks}
+    return rest | {f"{name}.{key}": value for name, block in blocks.items() for key, value in block.items()}
 
 
 def load_into(part: Any, state: Any, path: Path) -> None:
@@ -78,10 +90,10 @@ def load_into(part: Any, state: Any, path: Path) -> None:
 class Checkpoints:
     """Saves and restores a run's progress, its random state, and `parts`: objects that have a state_dict."""
 
-    def __init__(self, folder: Path, task: Task, parts: dict[str, Any], device: torch.device) -> None:
+    def __init__(self, folder: Path, experiment: Experiment, parts: dict[str, Any]) -> None:
         self.last, self.best, self.metrics = folder / "last.pt", folder / "best.pt", folder / "metrics.jsonl"
-        self.task, self.parts, self.device = task, parts, device
-        self.accelerator = None if device.type == "cpu" else torch.get_device_module(device)
+        self.experiment, self.parts, self.device = experiment, parts, experiment.device
+        self.accelerator = None if self.device.type == "cpu" else torch.get_device_module(self.device)
         self.best_written: dict[str, Any] | None = None
 
     def save(self, progress: Progress) -> None:
@@ -93,7 +105,8 @@ class Checkpoints:
             random_states[self.device.type] = self.accelerator.get_rng_state(self.device)
         states = {name: part.state_dict() for name, part in self.parts.items()}
         fields = vars(progress) | {"loss_sum": float(progress.loss_sum)}
-        _write(self.last, states | fields | _names(self.task) | {"random": random_states, "metrics_size": metrics_size})
+        fields |= {"random": random_states, "metrics_size": metrics_size, "settings": _settings(self.experiment)}
+        _write(self.last, states | fields | _belonging(self.experiment))
         self._write_best(progress)
 
     def _write_best(self, progress: Progress) -> None:
@@ -105,7 +118,10 @@ class Checkpoints:
         """Goes back to the last save, or to the start, and drops whatever was recorded after it."""
         progress, metrics_size = Progress(), 0
         if self.last.exists():
-            saved = read_for(self.task, self.last)
+            saved = read_for(self.experiment, self.last)
+            for key, value in _settings(self.experiment).items():
+                if (before := saved["settings"].get(key, value)) != value:
+                    raise UserError(f"{self.last} was trained with {key}={before}, so it cannot go on with {value}.")
             for name, part in self.parts.items():
                 if name not in saved:
                     raise UserError(f'{self.last} was saved without "{name}", which the trainer now keeps.')

@@ -7,9 +7,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from tqdm import tqdm
+
+tqdm.set_lock(threading.RLock())  # its default is shared between processes, and leaks when a worker is stopped
 
 
 def percent(share: float | None) -> str:
@@ -43,6 +45,11 @@ def logged_to(path: Path, quiet: bool) -> Iterator[None]:
         redirect_stderr(_Tee(log, None if quiet else sys.stderr)),
     ):
         yield
+
+
+def bar_options(quiet: bool) -> dict[str, Any]:
+    """For a progress bar that shows on a terminal only, and stays out of the log."""
+    return {"file": sys.__stderr__, "disable": quiet or None, "leave": False}
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from config import Config, span
+from config import Config, size_range
 from tasks.base import Task
 from tasks.examples import Examples
 from training import disjoint
@@ -110,7 +110,7 @@ class Data:
 
     def test_split(self, entry: int | str) -> Examples:
         name = split_name(entry)
-        self.lengths[name] = list(self.task.sizes(span(entry)))
+        self.lengths[name] = list(self.task.sizes(size_range(entry)))
         return Source(self.task, self.config, name, "test", self.lengths[name]).first(self.config.data.eval_size)
 
     def longest(self) -> dict[str, int]:

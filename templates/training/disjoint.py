@@ -14,7 +14,6 @@ from training import fingerprints
 from training.errors import UserError
 
 TENTHS = {"train": range(8), "val": range(8, 9), "test": range(9, 10)}
-SPARE_ROUNDS = 20
 
 
 def _classes(task: Task, examples: Examples) -> Tensor:
@@ -29,13 +28,15 @@ def draw_within(
     """Examples that belong to `part`, with as many of each class as an unrestricted draw has."""
     pool = draw(task, count, n, generator)
     wanted = _classes(task, pool).bincount(minlength=len(task.classes))
-    drawn, kept, rare = torch.zeros_like(wanted), [], torch.zeros_like(wanted, dtype=torch.bool)
-    for attempt in range(SPARE_ROUNDS):
+    drawn, found, kept = torch.zeros_like(wanted), torch.zeros_like(wanted), []
+    while True:
         classes, tenth = _classes(task, pool), fingerprints.of_inputs(task, pool) % 10
         belongs = (tenth >= TENTHS[part].start) & (tenth < TENTHS[part].stop)
-        drawn += classes.bincount(minlength=len(drawn))
-        if attempt == SPARE_ROUNDS - 2:  # a class that is merely too rare to find gives up its places
-            rare = (wanted > 0) & (drawn < drawn.sum() / 200)
+        drawn += classes.bincount(minlength=len(wanted))
+        found += classes[belongs].bincount(minlength=len(wanted))
+        if drawn.sum() > 20_000:  # a class that is merely too rare to find gives up its places
+            rare = drawn < drawn.sum() / 1000
+            rare[drawn.argmax()] = False
             wanted[drawn.argmax()] += wanted[rare].sum()
             wanted[rare] = 0
         for index in wanted.nonzero()[:, 0].tolist():
@@ -44,11 +45,14 @@ def draw_within(
             kept += [_compact(pool[rows])] if len(rows) else []
         if not wanted.any():
             return Examples.concat(kept)
+        # Of a class with many distinct inputs, at least a tenth belongs here.
+        if (lacking := (wanted > 0) & (drawn > 1000) & (found < drawn / 100)).any():
+            break
         pool = draw(task, max(2 * count, 256), n, generator)
-    answer = f' with the answer "{task.classes[int(wanted.argmax())]}"' if task.kind == "class" else ""
+    answer = f' with the answer "{task.classes[int(lacking.byte().argmax())]}"' if task.kind == "class" else ""
     raise UserError(
         f"data.disjoint=true cannot hold: at n = {n}, {task.name} has too few distinct inputs{answer} to give some to "
-        f"each of train, val and test ({int(drawn.sum()):,} draws found too few for {part}). "
+        f"each of train, val and test (next to none of {int(drawn.sum()):,} draws belonged to {part}). "
         "Use larger sizes, or set data.disjoint=false and report the overlap that show_data.py prints."
     )
 

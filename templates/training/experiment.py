@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from config import Config, span
+from config import Config, size_range
 from tasks.base import Task
 from training import components
 from training.data import Data
@@ -30,13 +30,13 @@ def pick_device(name: str | None) -> torch.device:
 def keep_freed_memory() -> None:
     """glibc gives large freed blocks back to the system, and the next step pays to have the same pages mapped again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, mallopt = -1, -3, ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 2**29)
-        mallopt(mmap_threshold, 2**25)
+        trim_threshold, mmap_max, mallopt = -1, -4, ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**30)
+        mallopt(mmap_max, 0)
 
 
 def build_task(config: Config) -> Task:
-    sizes = sorted({n for entry in config.data.train_lengths for n in span(entry)})
+    sizes = sorted({n for entry in config.data.train_lengths for n in size_range(entry)})
     task: Task = components.build("task", config.task, Task, seed=config.seed, train_sizes=sizes)
     try:
         _ = task.vocabulary
@@ -106,6 +106,7 @@ class Experiment:
         self.device = pick_device(config.device)
         self.bf16 = uses_bf16(config.trainer.precision, self.device)
         self.task = build_task(config)
+        self.data_files = file_hashes(self.task)
         torch.manual_seed(stream(config.seed, "model").initial_seed())  # the initial weights, and then dropout
         self.model = build_model(config, self.task).to(self.device)
         self.optimizer = build_optimizer(config, self.model.parameters(), self.device)

@@ -35,7 +35,7 @@ def print_examples(config: Config, count: int, n: int | None) -> None:
         check_data(task, config)
         n = max(sizes_of(task, config.data.train_lengths, "data.train_lengths"), default=0)
     else:
-        task = task.widened(n) if n > 0 else task
+        task = task.with_room_for(n) if n > 0 else task
         sizes_of(task, [n], "--n")
     generator = stream(config.seed, "jsonl", n)
     for start in range(0, count if stored is None else min(count, len(stored)), BLOCK):

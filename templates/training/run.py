@@ -16,7 +16,7 @@ from tracking.board import Board
 from trainer import Trainer, build_evaluator
 from training import console, run_folder
 from training.errors import UserError
-from training.experiment import Experiment, file_hashes
+from training.experiment import Experiment
 from training.provenance import provenance
 from training.scoring import score_checkpoint
 
@@ -30,9 +30,10 @@ class Interrupted(BaseException):
 
 def run(experiment: Experiment, folder: Path, sweep: Path | None = None) -> dict[str, Any]:
     """Trains and scores a run whose folder the caller has claimed. Within a sweep, it prints to its log only."""
-    config, origin = experiment.config, provenance(experiment.config.task["_target_"])
+    config, quiet = experiment.config, sweep is not None
+    origin = provenance(config.task["_target_"])
     with ExitStack() as stack:
-        stack.enter_context(console.logged_to(folder / "output.log", quiet=sweep is not None))
+        stack.enter_context(console.logged_to(folder / "output.log", quiet))
         signals = stack.enter_context(console.caught_signals())
         board = None
 
@@ -46,10 +47,6 @@ def run(experiment: Experiment, folder: Path, sweep: Path | None = None) -> dict
 
         trainer = Trainer(experiment, folder, log)
         progress = trainer.progress = trainer.checkpoints.restore()
-        files = file_hashes(experiment.task)
-        if progress.step and files != progress.data_files:
-            raise UserError(f"The task's data files have changed since {folder} began, so it cannot go on.")
-        progress.data_files = files
         progress.sources = sorted({*progress.sources, origin["source_hash"]})
         (folder / "result.json").unlink(missing_ok=True)
         if config.logger == "tensorboard":
@@ -63,15 +60,13 @@ def run(experiment: Experiment, folder: Path, sweep: Path | None = None) -> dict
             print(f"Resuming from step {progress.step}.")
         if len(progress.sources) > 1:
             print("Warning: the project's source has changed since this run began.")
+        if config.trainer.use_lr_scheduler and config.trainer.warmup_steps > experiment.data.total_steps:
+            print("Warning: the run ends within trainer.warmup_steps, so it never reaches optimizer.lr.")
 
         outcome: dict[str, Any] = {"status": "completed", "splits": {}}
         try:
-            with ExitStack() as screen:
-                if sweep is None and sys.__stderr__ and sys.__stderr__.isatty():
-                    bar = tqdm(
-                        total=experiment.data.total_steps, initial=progress.step, leave=False, file=sys.__stderr__
-                    )
-                    trainer.engine.add_event_handler(Events.ITERATION_COMPLETED, screen.enter_context(bar).update, 1)
+            with tqdm(total=experiment.data.total_steps, initial=progress.step, **console.bar_options(quiet)) as bar:
+                trainer.engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: bar.update())
                 trainer.fit(interrupted=lambda: bool(signals))
             if progress.stop_reason is None:
                 where = shlex.quote(run_folder.shown(folder))
@@ -79,10 +74,7 @@ def run(experiment: Experiment, folder: Path, sweep: Path | None = None) -> dict
                 raise Interrupted(signals)
             if progress.stop_reason == "diverged":
                 outcome["status"] = "diverged"
-                print(
-                    f"Diverged: the loss is not finite at step {progress.step}. Try a lower optimizer.lr.",
-                    file=sys.stderr,
-                )
+                print(f"Diverged at step {progress.step}: the loss is not finite. Lower optimizer.lr.", file=sys.stderr)
             else:
                 outcome |= _score(experiment, folder, signals)
         except Exception as error:
@@ -99,6 +91,7 @@ def run(experiment: Experiment, folder: Path, sweep: Path | None = None) -> dict
             **outcome,
             "device": str(experiment.device),
             "threads": torch.get_num_threads(),
+            "data_files": experiment.data_files,
             **origin,
             "source_hash": "+".join(progress.sources),  # several, if the code changed while the run was stopped
         }

@@ -1,11 +1,13 @@
 """Examples and predictions as readable text."""
 
+import re
+from itertools import zip_longest
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from tasks.base import EOS, Target, Task
+from tasks.base import BOS, EOS, Target, Task
 from tasks.examples import Examples
 from training.batches import Batches
 
@@ -18,16 +20,30 @@ def text(targets: list[Target]) -> str:
     )
 
 
-def shorten(line: str, width: int = 100) -> str:
-    return line if len(line) <= width else f"{line[: width // 2 - 3]} ... {line[2 - width // 2 :]}"
-
-
-def show(row: dict[str, str]) -> str:
-    return "\n".join(f"  {key:<10} {shorten(value)}" for key, value in row.items() if key != "split")
+def show(row: dict[str, str], width: int = 100) -> str:
+    """The row's lines in columns. What is too long for one line is shown around its first mistake, or by its end."""
+    lines = {key: re.findall(r"\{[^}]*\}|\S+", value) for key, value in row.items() if key != "split"}
+    pairs = enumerate(zip(lines["target"], lines.get("prediction", []), strict=False))
+    mistake = next((place for place, (right, given) in pairs if given not in (right, "...")), None)
+    shown = {}
+    if len(lines["target"]) == len(lines["input"]) + 1:  # a target for <bos> and for each token
+        lines["input"].insert(0, BOS)
+    else:
+        tokens = " ".join(lines.pop("input"))
+        shown["input"] = tokens if len(tokens) <= width else "..." + tokens[3 - width :]
+    widths = [max(map(len, column)) for column in zip_longest(*lines.values(), fillvalue="")]
+    count = max(1, width // (max(widths) + 1))
+    start = max(0, min(len(widths) - count, len(widths) if mistake is None else mistake - count // 2))
+    for key, cells in lines.items():
+        columns = [cell.ljust(room) for cell, room in zip(cells, widths, strict=False)][start : start + count]
+        shown[key] = "... " * (start > 0) + " ".join(columns) + " ..." * (start + count < len(cells))
+    if mistake is not None:
+        shown["wrong"] = f"first at target {mistake + 1} of {len(lines['target'])}"
+    return "\n".join(f"  {key:<10} {value.rstrip()}" for key, value in shown.items())
 
 
 def readable(task: Task, example: dict[str, Any]) -> dict[str, str]:
-    return {"input": " ".join(task.typed(example)), "target": text(example["target"])}
+    return {"input": " ".join(task.input_of(example)), "target": text(example["target"])}
 
 
 def decode_greedily(model: nn.Module, task: Task, prompt: Tensor, steps: int, length: int) -> list[int]:

@@ -1,12 +1,14 @@
 """Where the examples of each split come from: the task's sampler, under a seed, or its stored splits."""
 
 import hashlib
+import traceback
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 from torch import Generator
 
-from config import Config, span
+from config import Config, size_range
 from tasks.base import Task
 from tasks.examples import Examples
 from training import disjoint
@@ -26,7 +28,7 @@ def sizes_of(task: Task, entries: Sequence[int | str], key: str) -> list[int]:
     sizes: set[int] = set()
     for entry in entries:
         try:
-            sizes.update(task.sizes(span(entry)))
+            sizes.update(task.sizes(size_range(entry)))
         except ValueError as error:
             raise UserError(f"{error}, but {key} has {entry}.") from None
     return sorted(sizes)
@@ -36,7 +38,9 @@ def draw(task: Task, count: int, n: int, generator: Generator) -> Examples:
     try:
         return task.pack(*task.sample(count, n, generator))
     except ValueError as error:
-        raise UserError(f"Sampling {task.name} at n = {n} failed: {error}") from None
+        ours = [frame for frame in traceback.extract_tb(error.__traceback__) if "-packages" not in frame.filename]
+        where = f"{Path(ours[-1].filename).name}, line {ours[-1].lineno}"
+        raise UserError(f"Sampling {task.name} at n = {n} failed in {where}: {error}") from None
 
 
 class Source:

@@ -44,7 +44,7 @@ def score_checkpoint(
 ) -> tuple[int, dict[str, Scores], list[dict[str, str]]]:
     """Prints and returns the checkpoint's step, its scores on each split, and some of its predictions."""
     task, data = experiment.task, experiment.data
-    saved = checkpoints.read_for(task, path)
+    saved = checkpoints.read_for(experiment, path)
     checkpoints.load_into(experiment.model, saved["model"], path)
     seen = audit.overlap(task, splits, data.seen(saved["step"], saved["stage_starts"]))
     scores, predictions = {}, []
@@ -57,7 +57,8 @@ def score_checkpoint(
             predictions += [{"split": name, **row} for row in rows]
             print(f"\nPredictions on {name}:", "\n\n".join(map(samples.show, rows)), sep="\n")
 
-    print(f"\nAccuracy by length, with {path.name} (step {saved['step']}):\n{table(scores)}")
+    heading = f"Accuracy by {'length' if data.lengths else 'split'}, with {path.name} (step {saved['step']})"
+    print(f"\n{heading}:\n{table(scores)}")
     new_tokens = audit.new_token_warnings(task, splits, data.seen(saved["step"], saved["stage_starts"]))
     for warning in audit.overlap_warnings(seen) + new_tokens:
         print(warning)
@@ -70,10 +71,10 @@ def table(scores: dict[str, Scores]) -> str:
         "token": "token_accuracy",
         "chance": "chance",
         "normalized": "normalized_accuracy",
-        "seen": "seen_in_training",
+        "in training": "seen_in_training",
     }
     rows = {"split": list(columns)} | {
         name: [percent(each[key]) for key in columns.values()] for name, each in scores.items()
     }
     width = max(map(len, rows))
-    return "\n".join(f"  {name:<{width}}" + "".join(f"{cell:>12}" for cell in cells) for name, cells in rows.items())
+    return "\n".join(f"  {name:<{width}}" + "".join(f"{cell:>13}" for cell in cells) for name, cells in rows.items())

@@ -76,13 +76,14 @@ def _explain(error: ValidationError, value: Any, key: str, model: type[BaseModel
     # A misspelt key is also a missing one, and the misspelling says more.
     fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     path = [key] if key else []
+    known = _fields(model) + (dotted_keys(value) if isinstance(value, dict) else [])
     for part in fault["loc"]:  # it also holds list indices and the names of a union's members
         if isinstance(value, dict) and (part in value or fault["type"] == "missing"):
             path.append(str(part))
             value = value.get(part)
     name = ".".join(path)
     if fault["type"] == "extra_forbidden":
-        return f'Unknown key "{name}". {suggest(name, _dotted_keys(model))}'
+        return f'Unknown key "{name}". {suggest(name, (each for each in known if each != name))}'
     if fault["type"] == "missing":
         return f'The key "{name}" is missing.'
     reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
@@ -94,11 +95,15 @@ def _explain(error: ValidationError, value: Any, key: str, model: type[BaseModel
     return f"{name}{shown} is not valid: {reason}."
 
 
-def _dotted_keys(section: type[BaseModel]) -> list[str]:
+def dotted_keys(values: dict[str, Any]) -> list[str]:
+    return [*values, *(f"{name}.{key}" for name, block in values.items() if isinstance(block, dict) for key in block)]
+
+
+def _fields(section: type[BaseModel]) -> list[str]:
     keys = list(section.model_fields)
     for name, field in section.model_fields.items():
         if isinstance(field.default, BaseModel):
-            keys += [f"{name}.{key}" for key in _dotted_keys(type(field.default))]
+            keys += [f"{name}.{key}" for key in _fields(type(field.default))]
     return keys
 
 
