@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import shutil
 import subprocess
 import sys
@@ -93,26 +92,14 @@ def time_to_answer(project: Path) -> None:
     counts = [sum(longest[cell] >= 0.9 for _, longest in found) for cell in range(len(cells))]
     row("seeds of 10 that reach 90% at 351-400, at depths 1, 2 and 3", "9", ", ".join(map(str, counts)))
     seconds = median(each for each, _ in found[:5])
-    cap, times = 20.5 * seconds, list[float]()
 
-    def theirs(seed: int) -> None:
-        """Stops once the target is decided, which saves about an hour. The result is then a lower bound."""
-        spent = 0.0
-        for depth, k in cells:
-            if spent < cap and sum(each >= cap for each in times) < 3:
-                outcome = python(HERE, "baselines.py", depth, k, seed, awaited=PERFECT, limit=cap - spent)
-                spent += outcome.reached or outcome.seconds
-                print(
-                    f"post's model, seed {seed}, depth {depth}: {outcome.seconds:.0f} s",
-                    re.findall(r"\S+%", outcome.output),
-                    file=sys.stderr,
-                )
-        times.append(spent)
+    def theirs(seed: int) -> float:
+        runs = [python(HERE, "baselines.py", d, k, seed, awaited=PERFECT) for d, k in cells]
+        return sum(outcome.reached or math.inf for outcome in runs)
 
-    in_pairs(theirs, range(5))
-    bound = "over " if median(times) >= cap else ""
-    shown = f"{bound}{median(times):.0f} s", f"{bound}{median(times) / seconds:.0f}x"
-    row("time to 100% at depths 1 to 3, against the post's model", "20x", f"{seconds:.1f} s", *shown)
+    baseline = median(in_pairs(theirs, range(5)))
+    shown = f"{seconds:.1f} s", f"{baseline:.0f} s", f"{baseline / seconds:.1f}x"
+    row("time to 100% at depths 1 to 3, against the post's model", "20x", *shown)
 
 
 def sweeps(project: Path) -> None:

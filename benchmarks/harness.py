@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -25,10 +24,8 @@ class Outcome:
     reached: float | None  # seconds until the awaited text was printed
 
 
-def execute(
-    folder: Path, *command: object, threads: int | None = 1, awaited: str | None = None, limit: float | None = None
-) -> Outcome:
-    """Runs the command to its end, or kills it after `limit` seconds. `threads=None` leaves it every core."""
+def execute(folder: Path, *command: object, threads: int | None = 1, awaited: str | None = None) -> Outcome:
+    """Runs the command to its end. `threads=None` leaves it every core."""
     environment = {key: value for key, value in os.environ.items() if not key.endswith(("_NUM_THREADS", "PYTHONPATH"))}
     environment |= {"PYTHONUNBUFFERED": "1"} | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
     started, lines, reached = time.perf_counter(), [], None
@@ -40,17 +37,13 @@ def execute(
         stderr=subprocess.STDOUT,
         text=True,
     )
-    timer = threading.Timer(limit or 86400, process.kill)
-    timer.daemon = True
-    timer.start()
     for line in process.stdout or []:
         lines.append(line)
         if awaited and awaited in line and reached is None:
             reached = time.perf_counter() - started
-    timer.cancel()
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode, seconds = status, time.perf_counter() - started
-    if status and not (limit and seconds >= limit):
+    if status:
         raise RuntimeError(f"{command} failed:\n{''.join(lines)}")
     return Outcome(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), "".join(lines), reached)
 

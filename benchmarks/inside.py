@@ -1,6 +1,5 @@
 """The measures of what happens inside a run."""
 
-import sys
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -97,11 +96,9 @@ def sampling(project: Path) -> None:
     # The tasks of a file share their sampler, so its slowest one stands for it.
     by_file = {DATASETS[name].files[0]: name for name in sorted(small, key=lambda name: small[name]["seconds"])}
     large = {name: sample(name, 655_360) for name in by_file.values()}
-    growth = [max(large[name][key] / small[name][key] for name in large) for key in ("seconds", "megabytes")]
-    print(
-        {name: (round(small[name]["seconds"], 2), round(large[name]["seconds"], 2)) for name in large}, file=sys.stderr
-    )
-    row("ten times as many, worst family", "linear", f"{growth[0]:.1f}x the time, {growth[1]:.1f}x the memory")
+    keys = {"seconds": "the time", "megabytes": "the memory"}
+    growth = [f"{max(large[name][key] / small[name][key] for name in large):.1f}x {keys[key]}" for key in keys]
+    row("ten times as many, worst family", "linear", ", ".join(growth))
 
 
 def lengths(project: Path) -> None:

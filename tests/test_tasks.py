@@ -413,11 +413,11 @@ def test_family_names():
 
 def test_the_docs_list_the_catalog():
     page = (REPOSITORY / "docs/tasks.md").read_text()
-    table = page.split("| `--dataset` | also | task |\n| --- | --- | --- |\n")[1].split("\n\n")[0]
+    table = page.split("---: |\n")[1].split("\n\n")[0]
     rows = [
         f"| `{entry.name}` | {', '.join(f'`{alias}`' for alias in entry.aliases)} | {entry.summary} |"
         for entry in datasets()
     ]
-    assert sorted(table.splitlines()) == sorted(rows)
+    assert sorted("|".join(line.split("|")[:4]) + "|" for line in table.splitlines()) == sorted(rows)
     for entry in ENTRIES.values():
         assert [key for key in yaml.safe_load(entry.task) if f"| `task.{key}` |" not in page] == ["_target_"]

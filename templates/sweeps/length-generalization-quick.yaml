@@ -7,7 +7,7 @@ set:
          eval_size: 128, batch_size: 32,
          batch_tokens: null, bucket_by_length: true}
   data.test_lengths: [8, 14, 20, 26, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 176, 192, 224, 256]
-  trainer: {max_steps: 1500, epochs: null, eval_every_steps: 250, grad_clip_norm: 1.0, use_lr_scheduler: true,
+  trainer: {max_steps: 1200, epochs: null, eval_every_steps: 300, grad_clip_norm: 1.0, use_lr_scheduler: true,
             warmup_steps: 100, stop_at_accuracy: null, early_stopping_patience: null, select: best}
 grid:
   model.positions: [none, learned, sinusoidal, rope, alibi, shaw, t5]

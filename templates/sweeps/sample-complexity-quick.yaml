@@ -7,7 +7,7 @@ set:
   optimizer: {_target_: torch.optim.AdamW, lr: 2e-3, weight_decay: 0.0}
   data: {test_lengths: [], curriculum: null, disjoint: false, eval_size: 1024, batch_size: 32,
          batch_tokens: null, bucket_by_length: true}
-  trainer: {max_steps: 1200, epochs: null, eval_every_steps: 400, grad_clip_norm: 1.0, use_lr_scheduler: true,
+  trainer: {max_steps: 1000, epochs: null, eval_every_steps: 500, grad_clip_norm: 1.0, use_lr_scheduler: true,
             warmup_steps: 100, stop_at_accuracy: null, early_stopping_patience: null, select: last}
 grid:
   data.train_lengths: [8, 16]

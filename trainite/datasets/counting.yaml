@@ -8,13 +8,12 @@
     data.train_lengths: [201-250]
     data.test_lengths: [251-300, 301-350, 351-400]
     data.eval_size: 256
-    data.val_size: 512
     data.batch_size: 4
     model.positions: none
     model.hidden_size: 32
     model.num_heads: 1
-    optimizer.lr: 6e-3
-    optimizer.betas: [0.8, 0.95]
+    model.post_norm: true
+    optimizer.lr: 3e-3
     trainer.eval_every_steps: 50
   definition: |
     A string of n letters in k alternating, non-empty blocks, the first of them `a`s; the k − 1 switch points are
