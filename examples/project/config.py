@@ -1,0 +1,104 @@
+"""The schema of config.yaml. To add a setting, add a field here and read it where you need it."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+MAX_SIZE = 1_000_000
+
+
+def size_range(entry: int | str) -> range:
+    """The sizes that an entry such as `128` or `"8-32"` stands for."""
+    match = re.fullmatch(r"\s*([0-9]+)\s*(?:-\s*([0-9]+)\s*)?", str(entry))
+    first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+    if not 1 <= first <= last <= MAX_SIZE:
+        raise ValueError(f"each entry must be a size or a rising range, such as 128 or 8-32, from 1 to {MAX_SIZE:,}")
+    return range(first, last + 1)
+
+
+def _tidy_lengths(value: Any) -> list[int | str]:
+    entries = [] if value is None else value if isinstance(value, list) else str(value).split(",")
+    spans = [size_range(entry) for entry in entries]
+    if len(set(spans)) < len(spans):
+        raise ValueError("an entry is repeated")
+    return [sizes[0] if len(sizes) == 1 else f"{sizes[0]}-{sizes[-1]}" for sizes in spans]
+
+
+Lengths = Annotated[list[int | str], BeforeValidator(_tidy_lengths)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+Component = dict[str, Any]  # `_target_` names a class; the other keys are checked against its signature
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class DataConfig(Section):
+    train_lengths: Lengths = []  # `val` is drawn at these sizes too
+    test_lengths: Lengths = []  # one split for each entry
+    train_size: PositiveInt | None = None  # null: fresh examples at every step
+    eval_size: PositiveInt = 1024  # examples in each test split
+    val_size: PositiveInt | None = None  # null: eval_size
+    curriculum: Lengths = []  # one stage for each entry, before train_lengths
+    disjoint: bool = False  # no input occurs in two of train, val and test
+    batch_size: PositiveInt = 32
+    batch_tokens: PositiveInt | None = None  # replaces batch_size by batch_tokens // n, in each curriculum stage
+    bucket_by_length: bool = True  # batches of similar length need little padding
+    eval_batch_tokens: PositiveInt = 8192
+
+
+class TrainerConfig(Section):
+    max_steps: PositiveInt | None = 1500
+    epochs: PositiveInt | None = None  # with max_steps too, the first limit reached ends the run
+    eval_every_steps: PositiveInt = 100
+    log_every_steps: PositiveInt = 10
+    log_samples: NonNegativeInt = 3  # predictions shown for each split
+    grad_clip_norm: PositiveFloat | None = 1.0
+    use_lr_scheduler: bool = False  # linear warm-up, then cosine decay
+    warmup_steps: NonNegativeInt = 100
+    final_lr_share: Annotated[float, Field(ge=0, le=1)] = 0.1  # where the decay ends; 1 is warm-up alone
+    early_stopping_patience: PositiveInt | None = None  # evaluations without a new best on `val`
+    stop_at_accuracy: Share | None = 1.0  # sequence accuracy on `val`
+    curriculum_accuracy: Share = 0.99  # a stage is mastered at this sequence accuracy
+    select: Literal["best", "last"] = "best"  # the checkpoint that is scored on the test splits
+    precision: Literal["auto", "fp32", "bf16"] = "auto"  # of training; evaluation is always fp32
+    compile: bool = False
+
+    @model_validator(mode="after")
+    def _has_a_budget(self) -> Self:
+        if self.max_steps is None and self.epochs is None:
+            raise ValueError("set trainer.max_steps or trainer.epochs")
+        return self
+
+
+class OutputConfig(Section):
+    root: Text = "outputs"  # relative to the project
+    run_name: Text = "run"
+    clearml_project: Text = "experiments"
+
+
+class Config(Section):
+    task: Component
+    data: DataConfig = DataConfig()
+    model: Component
+    optimizer: Component
+    trainer: TrainerConfig = TrainerConfig()
+    output: OutputConfig = OutputConfig()
+    logger: Literal["tensorboard", "clearml", "none"] = "tensorboard"
+    seed: NonNegativeInt = 0
+    device: Text | None = None  # null: CUDA, else MPS, else the CPU
+
+
+# Settings that cannot change a result. They are no part of a run's identity, and may differ when it is resumed.
+NO_EFFECT: dict[str, Any] = {"logger": True, "output": True, "trainer": {"log_every_steps", "log_samples"}}

@@ -1,0 +1,42 @@
+"""`nn.Linear`, about twice as fast on recent AMD processors. Elsewhere it is exactly `nn.Linear`.
+
+torch multiplies float32 matrices with Intel's MKL, which leaves AMD's AVX-512 units idle. oneDNN, which torch also
+ships, uses them. The results agree up to rounding. Set USE_ONEDNN to False to use `torch.func` transforms.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+USE_ONEDNN = (
+    torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+)
+MIN_MULTIPLICATIONS = 2**23  # below this, preparing a kernel for each new shape costs more than it saves
+
+
+class OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(x, weight)
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+    @staticmethod
+    def backward(context: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        (x, weight), linear = context.saved_tensors, OneDnnLinear.apply
+        grad = grad.contiguous()
+        # The first argument gets copied, so it is the narrower of the two.
+        by_weight = linear(grad.T, x.T, None) if grad.shape[1] <= x.shape[1] else linear(x.T, grad.T, None).T
+        return linear(grad, weight.T, None), by_weight, grad.sum(0) if context.needs_input_grad[2] else None
+
+
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        large = USE_ONEDNN and x.numel() * self.out_features >= MIN_MULTIPLICATIONS
+        plain = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if large and plain and not torch.compiler.is_compiling():
+            rows = x.reshape(-1, self.in_features).contiguous()
+            return OneDnnLinear.apply(rows, self.weight, self.bias).view(*x.shape[:-1], -1)
+        return super().forward(x)

@@ -1,0 +1,117 @@
+"""A decoder transformer."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from models.attention import ATTENTIONS, pick
+from models.linear import Linear
+from models.positions import (
+    ADDITIVE,
+    RELATIVE,
+    draw_positions,
+)
+
+POSITIONS = [
+    "none",
+    *ADDITIVE,
+    *RELATIVE,
+]
+
+
+class Block(nn.Module):
+    def __init__(self, attention: nn.Module, feedforward: nn.Module, width: int, dropout: float, post_norm: bool):
+        super().__init__()
+        self.attention, self.feedforward, self.post_norm = attention, feedforward, post_norm
+        self.attention_norm, self.feedforward_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, x: Tensor, lengths: Tensor | None, at: Tensor | None) -> Tensor:
+        if self.post_norm:
+            x = self.attention_norm(pick(x, at) + self.dropout(self.attention(x, lengths, at)))
+            return self.feedforward_norm(x + self.dropout(self.feedforward(x)))
+        x = pick(x, at) + self.dropout(self.attention(self.attention_norm(x), lengths, at))
+        return x + self.dropout(self.feedforward(self.feedforward_norm(x)))
+
+
+class Transformer(nn.Module):
+    """The task supplies the first three arguments; the others are the keys of `model` in config.yaml."""
+
+    class_tokens: Tensor
+
+    def __init__(
+        self,
+        vocab_size: int,
+        class_tokens: Sequence[int],  # the input id of each output class
+        input_size: int | None = None,  # for inputs that are vectors: their width
+        attention: str = "softmax",
+        positions: str = "none",
+        causal: bool = True,
+        hidden_size: PositiveInt = 64,
+        num_layers: PositiveInt = 2,
+        num_heads: PositiveInt = 4,
+        feedforward_dim: PositiveInt | None = None,  # None: 4 * hidden_size
+        dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0,
+        tie_embeddings: bool = False,
+        post_norm: bool = False,
+        activation: Literal["gelu", "relu"] = "gelu",
+        max_positions: PositiveInt = 512,  # the size of a learned table, and the range of random positions
+        random_positions: bool = False,  # Ruoss et al. (2023): each example gets a rising random choice of positions
+    ) -> None:
+        super().__init__()
+        for key, value, choices in (("attention", attention, ATTENTIONS), ("positions", positions, POSITIONS)):
+            if value not in choices:
+                raise ValueError(f'model.{key}="{value}" is not among those generated here: {", ".join(choices)}')
+        if hidden_size % num_heads:
+            raise ValueError(f"model.num_heads={num_heads} must divide model.hidden_size={hidden_size}")
+        self.causal = causal
+        self.register_buffer("class_tokens", torch.tensor(class_tokens), persistent=False)
+
+        def block() -> Block:
+            mixer = ATTENTIONS[attention](hidden_size, num_heads, causal, dropout)
+            if positions in RELATIVE:
+                mixer.relative = RELATIVE[positions](num_heads, hidden_size // num_heads)
+            inner = feedforward_dim or 4 * hidden_size
+            feedforward = nn.Sequential(
+                Linear(hidden_size, inner),
+                nn.GELU() if activation == "gelu" else nn.ReLU(),
+                nn.Dropout(dropout),
+                Linear(inner, hidden_size),
+            )
+            return Block(mixer, feedforward, hidden_size, dropout, post_norm)
+
+        if input_size and tie_embeddings:
+            raise ValueError("model.tie_embeddings needs token inputs, and this task's inputs are vectors")
+        self.embedding = nn.Linear(input_size, hidden_size) if input_size else nn.Embedding(vocab_size, hidden_size)
+        self.blocks = nn.ModuleList(block() for _ in range(num_layers))
+        self.norm = nn.Identity() if post_norm else nn.LayerNorm(hidden_size)
+        self.head = None if tie_embeddings else nn.Linear(hidden_size, len(class_tokens))
+
+        if random_positions and positions not in ADDITIVE:
+            raise ValueError(f"model.random_positions needs model.positions={' or '.join(ADDITIVE)}, not {positions}")
+        self.random_positions, self.max_positions = random_positions, max_positions
+        self.max_length = max_positions if positions == "learned" or random_positions else None
+        # Made last, so that with one seed the size of the table leaves the other weights as they are.
+        self.positions = ADDITIVE[positions](max_positions, hidden_size) if positions in ADDITIVE else None
+
+    def forward(self, inputs: Tensor, lengths: Tensor | None = None, at: Tensor | None = None) -> Tensor:
+        """The (batch, T, classes) logits of (batch, T) inputs, or only those `at` some (batch, S) positions."""
+        x = self.embedding(inputs)  # (batch, T, hidden_size)
+        if self.positions is not None:
+            batch, length = inputs.shape[:2]
+            where = torch.arange(length, device=x.device)
+            if self.random_positions:
+                lengths = torch.full((batch,), length, device=x.device) if lengths is None else lengths
+                where = draw_positions(lengths, length, self.max_positions)
+            x = x + self.positions(where)
+        for block in self.blocks:
+            # Nothing reads the last layer's other positions, so it skips them.
+            x = block(x, lengths, at if block is self.blocks[-1] else None)
+        x = self.norm(x)
+        if self.head is None:  # embeddings have unit variance, so scale them as a linear layer's weights would be
+            return F.linear(x, self.embedding.weight[self.class_tokens]) * x.shape[-1] ** -0.5
+        return self.head(x)

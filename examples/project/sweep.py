@@ -1,0 +1,80 @@
+"""Trains many models and tabulates them: python sweep.py [sweeps/NAME.yaml] [key=a,b,c ...]."""
+
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Literal
+
+from tyro.conf import Positional
+
+from sweeping import local, slurm
+from sweeping.conduct import Conductor
+from sweeping.grid import choose_sweep, parse_values
+from training.cli import run_command
+from training.errors import UserError
+from training.provenance import read_sources
+from training.settings import split_arguments
+
+
+def main(
+    settings: Positional[tuple[str, ...]] = (),
+    seeds: str | None = None,
+    depths: str | None = None,
+    dims: str | None = None,
+    lrs: str | None = None,
+    epochs: str | None = None,
+    only: tuple[str, ...] = (),
+    workers: int | None = None,
+    executor: Literal["local", "slurm"] = "local",
+    output_csv: Path = Path("sweep.csv"),
+    dry_run: bool = False,
+    retry_failed: bool = False,
+    rerun_stale: bool = False,
+    keep_stale: bool = False,
+) -> int:
+    """Run a sweep. Running it again skips finished runs and resumes interrupted ones.
+
+    Args:
+        settings: A sweep file, then key=a,b,c pairs. Keys alone sweep config.yaml; with neither, sweeps/default.yaml.
+        seeds: Values of seed, such as 0,1,2 or 0-9.
+        depths: Values of model.num_layers.
+        dims: Values of model.hidden_size.
+        lrs: Values of optimizer.lr.
+        epochs: Values of trainer.epochs, in place of the step budget.
+        only: Keep only the runs that match these key=a,b pairs; `dataset` is a key too.
+        workers: Runs at a time. By default one for each GPU, or else one for each core, up to 8.
+        executor: Where to run: here, or as a Slurm job array with the sweep file's `slurm:` settings.
+        output_csv: Where to write the table.
+        dry_run: Check and list the runs, and write nothing.
+        retry_failed: Also run those that failed or diverged.
+        rerun_stale: Also run those that finished before the project's source last changed.
+        keep_stale: Count those as finished, because the change cannot affect them.
+    """
+    if workers is not None and (workers < 1 or executor == "slurm"):
+        raise UserError("--workers must be at least 1, and is for local sweeps. Slurm takes slurm.parallelism.")
+    if rerun_stale and keep_stale:
+        raise UserError("Give --rerun-stale or --keep-stale, not both.")
+    flags = {"--depths": depths, "--dims": dims, "--lrs": lrs, "--epochs": epochs, "--seeds": seeds}
+    name, sweep = choose_sweep(*split_arguments(settings), flags)
+    stray, wanted = split_arguments(only)
+    if stray:
+        raise UserError(f'--only takes key=value pairs, not "{stray}". Name the sweep file before it.')
+    if executor == "slurm" and not dry_run:
+        slurm.check_available()
+    read_sources()  # as they are about to be imported, whatever is edited later
+
+    from sweeping.plan import plan  # needs torch, which is slow to import
+
+    runs = plan(sweep, {key: parse_values(key, text) for key, text in wanted.items()}, here=executor == "local")
+    conductor = Conductor(name, sweep.columns, runs, output_csv, retry_failed, rerun_stale, keep_stale)
+    if dry_run:
+        conductor.to_do(list_all=True)
+        return 0
+    import_module("trainer")  # a mistake in it shows here once, and not in every worker
+    if executor == "slurm":
+        return conductor.conduct(partial(slurm.execute, settings=sweep.slurm))
+    return conductor.conduct(partial(local.execute, count=workers))
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,135 @@
+"""A sweep file and the command line, as the combinations of settings to run."""
+
+from collections.abc import Iterator
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, TypeAdapter
+
+from config import Section
+from training import yaml_io
+from training.errors import UserError
+from training.settings import (
+    PROJECT,
+    validate,
+)
+
+MAX_RUNS = 1_000_000
+Settings = dict[str, Any]  # by dotted key
+Choices = Annotated[list[Any], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+
+
+class Slurm(Section):
+    partition: str | None = None
+    time: PositiveInt | Annotated[str, Field(pattern=r"^(\d+-)?\d+(:\d+){0,2}$")] = 60  # minutes, or "1-12:00:00"
+    gpus: NonNegativeInt = 0
+    cpus: PositiveInt = 1
+    memory: str | None = None  # such as 8G
+    parallelism: PositiveInt = 16  # jobs at a time
+    runs_per_job: PositiveInt = 1  # raised as needed to keep the array within Slurm's usual 1,000 jobs
+    options: dict[str, str | int | bool] = Field(default={})  # other sbatch options, such as {account: lab}
+
+
+class Sweep(Section):
+    base: str = "config.yaml"  # it can be a key of `grid` or `cases` too
+    set: Settings = Field(default={})  # for every run
+    grid: dict[str, Choices] = Field(default={})  # every combination
+    cases: list[Settings] = Field(default=[])  # each is crossed with the grid
+    exclude: list[Settings] = Field(default=[])  # a run is left out if it matches all the keys of an entry
+    slurm: Slurm = Slurm()
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.grid, *(key for case in self.cases for key in case)]))
+
+    def combinations(self) -> Iterator[Settings]:
+        for key, values in self.grid.items():
+            if not values:
+                raise UserError(f'The sweep gives no values for "{key}".')
+            if any(key in case for case in self.cases):
+                raise UserError(f'The sweep has "{key}" in both `grid` and `cases`.')
+        if (count := prod(map(len, self.grid.values())) * max(1, len(self.cases))) > MAX_RUNS:
+            raise UserError(f"The sweep has {count:,} runs, past the limit of {MAX_RUNS:,}.")
+        for case in self.cases or [{}]:
+            for point in product(*self.grid.values()):
+                yield dict(zip(self.grid, point, strict=True)) | case
+
+    def with_axis(self, key: str, values: list[Any]) -> "Sweep":
+        """This sweep with `key` taking these values, whatever it took before."""
+        cases = [{name: value for name, value in case.items() if name != key} for case in self.cases]
+        return self.model_copy(update={"grid": self.grid | {key: values}, "cases": cases})
+
+    def narrowed(self, key: str, values: list[Any]) -> "Sweep":
+        """Like `with_axis`, but where every case has the key (as depths go with their k), it chooses among them."""
+        if not self.cases or not all(key in case for case in self.cases):
+            return self.with_axis(key, values)
+        if absent := [value for value in values if all(case[key] != value for case in self.cases)]:
+            raise UserError(f"No case of the sweep has {key}={absent[0]}. Give {key}=... to set it in every case.")
+        return self.model_copy(update={"cases": [case for case in self.cases if case[key] in values]})
+
+
+def load_sweep(path: Path) -> Sweep:
+    values = {key: value for key, value in yaml_io.read(path).items() if value is not None}
+    if {"task", "model"} <= values.keys():
+        raise UserError(f"{path} is the config of a run, not a sweep file. To sweep from it, give base={path}")
+    try:
+        return validate(TypeAdapter(Sweep), values, model=Sweep)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def default_sweep() -> Path:
+    folder = PROJECT / "sweeps"
+    found = [*folder.glob("default.yaml")] or sorted(folder.glob("*-quick.yaml"))
+    if len(found) != 1:
+        names = ", ".join(f"sweeps/{path.name}" for path in sorted(folder.glob("*.yaml")))
+        raise UserError(f"There is no sweeps/default.yaml, so name a sweep file ({names or 'there are none'}).")
+    return found[0]
+
+
+def parse_values(key: str, text: str) -> list[Any]:
+    """`a,b,c` as three values. Commas inside brackets or quotes do not split."""
+    values = yaml_io.parse(f"[{text}\n]", f"{key}={text[:60]}")
+    if not isinstance(values, list):
+        raise UserError(f"{key}={text} is not a list of values separated by commas.")
+    return values
+
+
+def parse_flag(flag: str, text: str) -> list[Any]:
+    """The same, where `0-4` stands for 0,1,2,3,4."""
+    values: list[Any] = []
+    for value in parse_values(flag, text):
+        first, _, last = str(value).partition("-")
+        is_range = first.isdecimal() and last.isdecimal() and 0 <= int(last) - int(first) < MAX_RUNS
+        values += range(int(first), int(last) + 1) if is_range else [value]
+    return values
+
+
+def choose_sweep(path: Path | None, texts: dict[str, str], flags: dict[str, str | None]) -> tuple[str, Sweep]:
+    """The sweep's name and settings, from its file, `key=a,b` arguments and flags such as --seeds."""
+    keys = {
+        "--depths": "model.num_layers",
+        "--dims": "model.hidden_size",
+        "--lrs": "optimizer.lr",
+        "--epochs": "trainer.epochs",
+        "--seeds": "seed",
+    }
+    axes = {keys[flag]: parse_flag(flag, text) for flag, text in flags.items() if text is not None}
+    if repeated := axes.keys() & texts.keys():
+        raise UserError(f'The key "{min(repeated)}" is given twice: as key=value, and by a flag.')
+    if path is None and not axes and not texts:
+        path = default_sweep()
+    typed = {key: parse_values(key, text) for key, text in texts.items()}
+    if "dataset" in typed:
+        raise UserError("A dataset comes with its config, so sweep those: base=config.yaml,configs/NAME.yaml")
+    varied = "+".join(sorted(key for key, values in (axes | typed).items() if len(values) > 1))
+    name, sweep = (path.stem, load_sweep(path)) if path else (varied or "single", Sweep())
+    if "trainer.epochs" in axes:  # or the config's step budget would cut the epochs short
+        sweep = sweep.model_copy(update={"set": sweep.set | {"trainer.max_steps": None}})
+    for key, values in axes.items():
+        sweep = sweep.narrowed(key, values)
+    for key, values in typed.items():
+        sweep = sweep.with_axis(key, values)
+    return name, sweep

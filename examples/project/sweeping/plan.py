@@ -1,0 +1,175 @@
+"""Checks every run of a sweep before any starts, and gives each its identity."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+
+from config import NO_EFFECT, Config
+from sweeping.grid import Settings, Sweep
+from sweeping.manifest import Run
+from tasks.base import Task
+from training import components, experiment, run_folder, yaml_io
+from training.batches import CPU
+from training.data import Data, check_data
+from training.errors import UserError, suggest
+from training.sampling import draw, sizes_of, stream
+from training.settings import PROJECT, dotted_keys, make_config, overridden
+
+T = TypeVar("T")
+ABSENT = object()
+
+
+def lookup(values: Any, key: str) -> Any:
+    for part in key.split("."):
+        values = values.get(part, ABSENT) if isinstance(values, dict) else ABSENT
+    return values
+
+
+def _reaching_inside(shared: Settings, own: Settings) -> Settings:
+    """A run's own `task` or `model` replaces the whole block. These shared keys belong in it all the same."""
+    keys = dict(shared)
+    for name, block in shared.items():
+        if isinstance(block, dict) and "_target_" not in block:
+            keys = {f"{name}.{key}": value for key, value in block.items()} | keys
+    new_blocks = {name: block for name, block in own.items() if isinstance(block, dict) and "_target_" in block}
+    parts = {key: key.partition(".") for key in keys}
+    return {
+        key: keys[key] for key, (name, _, rest) in parts.items() if rest and rest not in new_blocks.get(name, [rest])
+    }
+
+
+def matches(values: Settings, pattern: Settings) -> bool:
+    """Whether each key has the pattern's value, or one of a list of them."""
+    return all(
+        any(lookup(values, key) in (each, [each]) for each in [wanted, *(wanted if isinstance(wanted, list) else [])])
+        for key, wanted in pattern.items()
+    )
+
+
+def position_limit(config: Config, task: Task) -> int | None:
+    """Builds the model, which checks its settings: if it allows, as shapes without weights."""
+    for device in ("meta", "cpu"):
+        try:
+            with torch.device(device):
+                return getattr(experiment.build_model(config, task), "max_length", None)
+        except UserError:
+            raise
+        except Exception:  # a bug in the model is left for its run to report, with a traceback and a row of its own
+            continue
+    return None
+
+
+class Planner:
+    """Runs share most of their blocks, so each check is made once for each distinct thing that it depends on."""
+
+    def __init__(self, here: bool) -> None:
+        self.here = here  # whether the runs will use this machine's devices
+        self.known: dict[str, Any] = {}
+
+    def once(self, key: list[Any], work: Callable[[], T]) -> T:
+        text = repr(key)
+        if text not in self.known:
+            self.known[text] = work()
+        return self.known[text]
+
+    def block(self, config: Config, name: str, defaults: bool) -> dict[str, Any]:
+        block = getattr(config, name)
+        return self.once([name, block, defaults], lambda: components.resolve(name, block, defaults=defaults))
+
+    def config(self, base: Any, shared: Settings, own: Settings) -> Config:
+        shared, own = ({key: value for key, value in each.items() if key != "base"} for each in (shared, own))
+        start = self.once(["base", base], lambda: overridden(yaml_io.read(PROJECT / str(base)), shared))
+        config = make_config(start, _reaching_inside(shared, own) | own)
+        return config.model_copy(update={name: self.block(config, name, True) for name in components.SUPPLIED})
+
+    def task(self, config: Config) -> Task:
+        wants = components.parameters(components.locate("task", config.task["_target_"]))
+        key = [
+            "task",
+            config.task,
+            "seed" in wants and config.seed,
+            "train_sizes" in wants and config.data.train_lengths,
+        ]
+        return self.once(key, lambda: experiment.build_task(config))
+
+    def check(self, config: Config, task: Task) -> None:
+        if self.here:
+            precision = config.trainer.precision
+            self.once(
+                [config.device, precision],
+                lambda: experiment.uses_bf16(precision, experiment.pick_device(config.device)),
+            )
+        weights = [torch.nn.Parameter(torch.zeros(1))]
+        self.once(["optimizer", config.optimizer], lambda: experiment.build_optimizer(config, weights, CPU))
+        data_key = ["data", config.task, config.data, config.trainer.epochs is None]
+        longest = self.once(data_key, lambda: self.longest_examples(config, task))
+
+        needs = [task.name, task.kind, task.predicts_input, task.ends_in_eos, bool(task.input_size)]
+        limit = self.once(["model", config.model, needs], lambda: position_limit(config, task))
+        for what, tokens in longest.items():
+            experiment.check_fits(limit, tokens, what)
+
+    def longest_examples(self, config: Config, task: Task) -> dict[str, int]:
+        check_data(task, config)
+        if config.data.disjoint or not config.data.train_lengths:  # only building the splits can tell
+            return Data(task, config).longest()
+
+        def tokens(n: int) -> int:
+            return int(draw(task, 32, n, stream(0, "probe")).lengths.max())
+
+        keys = [key for key in ("train_lengths", "test_lengths", "curriculum") if getattr(config.data, key)]
+        largest = {f"data.{key}": sizes_of(task, getattr(config.data, key), key)[-1] for key in keys}
+        return {key: self.once(["tokens", config.task, n], partial(tokens, n)) for key, n in largest.items()}
+
+    def data_files(self, config: Config, task: Task) -> list[str]:
+        return self.once(["files", config.task], lambda: experiment.file_hashes(task))
+
+    def run_id(self, config: Config, task: Task) -> str:
+        """A hash of what decides the result. Defaults are left out, so that a new key changes no run's identity."""
+        values = config.model_dump(mode="json", exclude_defaults=True, exclude=NO_EFFECT)
+        values |= {name: self.block(config, name, False) for name in components.SUPPLIED}
+        values["files"] = self.data_files(config, task)
+        text = json.dumps({key: value for key, value in values.items() if value not in ({}, [])}, sort_keys=True)
+        return "v1-" + hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def plan(sweep: Sweep, only: Settings, here: bool) -> list[Run]:
+    """The sweep's distinct runs, or those that match `only`."""
+    planner, runs, columns = Planner(here), dict[str, Run](), sweep.columns
+    unmet = dict.fromkeys(key for pattern in [*sweep.exclude, only] for key in pattern if key not in columns)
+    values: Settings = {}
+    for combination in sweep.combinations():
+        base = combination.get("base", sweep.set.get("base", sweep.base))
+        # Exclusions are tried at each stage of building a run, since what they exclude may not get any further.
+        if any(matches(overridden({"base": base}, combination), pattern) for pattern in sweep.exclude):
+            continue
+        try:
+            config = planner.config(base, sweep.set, combination)
+            values = config.model_dump(mode="json") | {"base": base}
+            unmet = {key: None for key in unmet if lookup(values, key) is ABSENT and key != "dataset"}
+            if any(matches(values, pattern) for pattern in sweep.exclude):
+                continue
+            task = planner.task(config)
+            values["dataset"] = task.name
+            if any(matches(values, pattern) for pattern in sweep.exclude) or not matches(values, only):
+                continue
+            planner.check(config, task)
+        except UserError as error:
+            settings = " ".join(f"{key}={yaml_io.inline(value)}" for key, value in combination.items())
+            raise UserError(f"Nothing was run. In the run with {settings or 'the base config'}:\n{error}") from None
+        run_id = planner.run_id(config, task)
+        swept = {key: value for key in columns if (value := lookup(values, key)) is not ABSENT}
+        for key, given in combination.items():
+            if isinstance(given, dict) and key in swept:  # or other swept keys would show up inside it too
+                swept[key] = {name: lookup(swept[key], name) for name in given}
+        folder = run_folder.runs_folder(config) / run_id
+        runs.setdefault(run_id, Run(run_id, config, folder, task.name, swept, planner.data_files(config, task)))
+    for key in unmet if values else []:
+        raise UserError(f'Unknown key "{key}" in `exclude` or --only. {suggest(key, dotted_keys(values))}')
+    if not runs:
+        raise UserError("The sweep has no runs left after `exclude` and --only.")
+    return list(runs.values())

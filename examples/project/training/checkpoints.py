@@ -1,0 +1,137 @@
+"""last.pt holds all that a run needs to go on, the best weights included; best.pt is a copy of that part."""
+
+import io
+import os
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from config import NO_EFFECT
+from training import run_folder
+from training.errors import UserError
+from training.experiment import Experiment
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    seconds: float = 0.0
+    stage_starts: list[int] = field(default_factory=lambda: [0])  # the step at which each curriculum stage began
+    validated_at: int = 0
+    evaluations_since_best: int = 0
+    logged_at: int = 0
+    loss_sum: Any = 0.0  # since `logged_at`; it stays on the device
+    stop_reason: str | None = None
+    sources: list[str] = field(default_factory=list)  # the hash of each version of the code that worked on the run
+    best: dict[str, Any] | None = None  # the contents of best.pt
+
+
+def _write(path: Path, contents: dict[str, Any]) -> None:
+    buffer = io.BytesIO()
+    torch.save({"format": run_folder.FORMAT, **contents}, buffer)
+    run_folder.write(path, buffer.getvalue())
+
+
+def read(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise UserError(f"{path} is missing.")
+    try:
+        with zipfile.ZipFile(path) as archive:  # torch.load does not look at the checksums
+            if archive.testzip():
+                raise ValueError("a checksum is wrong")
+        contents = torch.load(path, map_location="cpu", weights_only=True)
+        version, _ = contents["format"], contents["model"]
+    except Exception as error:  # damaged bytes raise all sorts
+        raise UserError(f"{path} is damaged, or is not a checkpoint ({type(error).__name__}).") from None
+    if version > run_folder.FORMAT:
+        raise UserError(f"{path} has format {version}, and this code reads up to {run_folder.FORMAT}.")
+    return contents
+
+
+def _belonging(experiment: Experiment) -> dict[str, Any]:
+    """What a checkpoint's weights only make sense with."""
+    task = experiment.task
+    return {"vocabulary": task.vocabulary, "classes": task.classes, "data_files": experiment.data_files}
+
+
+def snapshot(experiment: Experiment, progress: Progress) -> dict[str, Any]:
+    """The weights, and what it takes to score them."""
+    weights = {name: tensor.to("cpu", copy=True) for name, tensor in experiment.model.state_dict().items()}
+    return {"model": weights, "step": progress.step, "stage_starts": [*progress.stage_starts], **_belonging(experiment)}
+
+
+def read_for(experiment: Experiment, path: Path) -> dict[str, Any]:
+    saved, now = read(path), _belonging(experiment)
+    if saved.get("data_files") != now["data_files"]:
+        raise UserError(f"The task's data files have changed since {path} was saved.")
+    if any(saved.get(key) != value for key, value in now.items()):
+        raise UserError(f"{path} was trained with other tokens or labels than {experiment.task.name} has now.")
+    return saved
+
+
+def _settings(experiment: Experiment) -> dict[str, Any]:
+    """By dotted key, those that a resumed run must keep."""
+    values = experiment.config.model_dump(mode="json", exclude=NO_EFFECT | {"device": True})
+    blocks = {name: block for name, block in values.items() if isinstance(block, dict)}
+    rest = {name: value for name, value in values.items() if name not in blocks}
+    return rest | {f"{name}.{key}": value for name, block in blocks.items() for key, value in block.items()}
+
+
+def load_into(part: Any, state: Any, path: Path) -> None:
+    try:
+        part.load_state_dict(state)
+    except (RuntimeError, ValueError) as error:
+        raise UserError(f"{path} does not fit the code and config as they are now: {error}") from None
+
+
+class Checkpoints:
+    """Saves and restores a run's progress, its random state, and `parts`: objects that have a state_dict."""
+
+    def __init__(self, folder: Path, experiment: Experiment, parts: dict[str, Any]) -> None:
+        self.last, self.best, self.metrics = folder / "last.pt", folder / "best.pt", folder / "metrics.jsonl"
+        self.experiment, self.parts, self.device = experiment, parts, experiment.device
+        self.accelerator = None if self.device.type == "cpu" else torch.get_device_module(self.device)
+        self.best_written: dict[str, Any] | None = None
+
+    def save(self, progress: Progress) -> None:
+        with self.metrics.open("ab") as metrics:
+            os.fsync(metrics.fileno())
+            metrics_size = metrics.tell()
+        random_states = {"cpu": torch.get_rng_state()}
+        if self.accelerator:
+            random_states[self.device.type] = self.accelerator.get_rng_state(self.device)
+        states = {name: part.state_dict() for name, part in self.parts.items()}
+        fields = vars(progress) | {"loss_sum": float(progress.loss_sum)}
+        fields |= {"random": random_states, "metrics_size": metrics_size, "settings": _settings(self.experiment)}
+        _write(self.last, states | fields | _belonging(self.experiment))
+        self._write_best(progress)
+
+    def _write_best(self, progress: Progress) -> None:
+        if progress.best is not None and progress.best is not self.best_written:
+            _write(self.best, progress.best)
+            self.best_written = progress.best
+
+    def restore(self) -> Progress:
+        """Goes back to the last save, or to the start, and drops whatever was recorded after it."""
+        progress, metrics_size = Progress(), 0
+        if self.last.exists():
+            saved = read_for(self.experiment, self.last)
+            for key, value in _settings(self.experiment).items():
+                if (before := saved["settings"].get(key, value)) != value:
+                    raise UserError(f"{self.last} was trained with {key}={before}, so it cannot go on with {value}.")
+            for name, part in self.parts.items():
+                if name not in saved:
+                    raise UserError(f'{self.last} was saved without "{name}", which the trainer now keeps.')
+                load_into(part, saved[name], self.last)
+            torch.set_rng_state(saved["random"]["cpu"])
+            if self.accelerator and self.device.type in saved["random"]:
+                self.accelerator.set_rng_state(saved["random"][self.device.type], self.device)
+            progress = Progress(**{name: saved.get(name, default) for name, default in vars(progress).items()})
+            metrics_size = saved["metrics_size"]
+            self._write_best(progress)
+        with self.metrics.open("ab") as metrics:
+            metrics.truncate(min(metrics_size, metrics.tell()))
+        return progress

@@ -1,0 +1,47 @@
+"""What the entry points share."""
+
+import gc
+import inspect
+import os
+import sys
+from collections.abc import Callable
+
+import tyro
+
+from training.errors import UserError
+
+
+def _positionals_first(main: Callable[..., int | None], arguments: list[str]) -> list[str]:
+    """tyro wants them side by side, and people add a `key=value` at the end of whatever they typed last."""
+    defaults = {
+        f"--{name}".replace("_", "-"): each.default for name, each in inspect.signature(main).parameters.items()
+    }
+    positionals, flags, room = list[str](), list[str](), 0
+    for argument in arguments:
+        if argument.startswith("-") and not argument[1:2].isdigit():
+            default = defaults.get(argument.replace("_", "-"), False)
+            room = 0 if default is False else len(arguments) if default == () else 1  # the values that it takes
+            flags.append(argument)
+        else:
+            (flags if room > 0 else positionals).append(argument)
+            room -= 1
+    return positionals + flags
+
+
+def run_command(main: Callable[..., int | None]) -> None:
+    """Calls `main` with the command line's arguments, and exits with the status that it returns."""
+    gc.set_threshold(100_000)  # importing torch makes so many objects that collecting every 700 costs a second
+    try:
+        status = tyro.cli(main, args=_positionals_first(main, sys.argv[1:]))
+        sys.stdout.flush()
+    except UserError as error:
+        print(error, file=sys.stderr)
+        status = 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        status = 130
+    except BrokenPipeError:  # as in `python show_data.py --jsonl 1000 | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 141
+    gc.freeze()  # or Python would go through them all again as it exits
+    sys.exit(status)

@@ -1,0 +1,116 @@
+"""From a config to a task, data, a model and an optimizer that fit each other."""
+
+import ctypes
+import hashlib
+import platform
+from collections.abc import Iterable
+
+import torch
+from torch import nn
+from torch.optim import Optimizer
+
+from config import Config, size_range
+from tasks.base import Task
+from training import components
+from training.data import Data
+from training.errors import UserError
+from training.sampling import stream
+
+
+def pick_device(name: str | None) -> torch.device:
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu")
+    try:
+        torch.zeros(1, device=name).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise UserError(f'device="{name}" cannot be used here: {str(error).splitlines()[0][:200]}') from None
+    return torch.device(name)
+
+
+def keep_freed_memory() -> None:
+    """glibc gives large freed blocks back to the system, and the next step pays to have the same pages mapped again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, mallopt = -1, -4, ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**30)
+        mallopt(mmap_max, 0)
+
+
+def build_task(config: Config) -> Task:
+    sizes = sorted({n for entry in config.data.train_lengths for n in size_range(entry)})
+    task: Task = components.build("task", config.task, Task, seed=config.seed, train_sizes=sizes)
+    try:
+        _ = task.vocabulary
+    except (ValueError, AttributeError) as error:
+        raise UserError(f"task: {error}.") from None
+    return task
+
+
+def file_hashes(task: Task) -> list[str]:
+    return [hashlib.sha256(path.read_bytes()).hexdigest() for path in task.data_files()]
+
+
+def build_model(config: Config, task: Task) -> nn.Module:
+    model: nn.Module = components.build(
+        "model",
+        config.model,
+        nn.Module,
+        vocab_size=len(task.vocabulary),
+        num_classes=len(task.classes),
+        class_tokens=task.class_tokens.tolist(),
+        input_size=task.input_size,
+    )
+    if (task.kind == "sequence" or task.predicts_input) and not getattr(model, "causal", True):
+        raise UserError(f"model.causal=false cannot be used with {task.name}: it could read its targets off the input.")
+    if task.ends_in_eos and getattr(model, "random_positions", False):
+        raise UserError(
+            f"model.random_positions=true cannot be used with {task.name}: positions are drawn for the input and "
+            "the answer together, so their spacing would give away where the answer ends."
+        )
+    return model
+
+
+def build_optimizer(config: Config, params: Iterable[nn.Parameter], device: torch.device) -> Optimizer:
+    target, given = components.arguments("optimizer", config.optimizer)
+    can_fuse = target in (torch.optim.AdamW, torch.optim.Adam) and device.type in ("cuda", "mps", "cpu")
+    chosen = any(given.get(key) is not None for key in ("fused", "foreach")) or given.get("differentiable")
+    block = config.optimizer | {"fused": True} if can_fuse and not chosen else config.optimizer
+    return components.build("optimizer", block, Optimizer, params=params)
+
+
+def check_fits(limit: int | None, longest: int, what: str) -> None:
+    if limit and longest > limit:
+        raise UserError(
+            f"{what} has examples of {longest} tokens, but the model has positions for model.max_positions={limit}."
+        )
+
+
+def uses_bf16(precision: str, device: torch.device) -> bool:
+    supported = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    if precision == "bf16" and device.type == "cuda" and not supported:
+        raise UserError("trainer.precision=bf16 is not supported by this GPU. Use auto or fp32.")
+    return precision == "bf16" or (precision == "auto" and supported)
+
+
+def resolved(config: Config) -> Config:
+    """The config with every default of its three `_target_` blocks written out."""
+    blocks = {name: components.resolve(name, getattr(config, name), defaults=True) for name in components.SUPPLIED}
+    return config.model_copy(update=blocks)
+
+
+class Experiment:
+    """Building one raises a UserError for any mistake in the config, before anything is trained or written."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config = resolved(config)
+        keep_freed_memory()
+        self.device = pick_device(config.device)
+        self.bf16 = uses_bf16(config.trainer.precision, self.device)
+        self.task = build_task(config)
+        self.data_files = file_hashes(self.task)
+        torch.manual_seed(stream(config.seed, "model").initial_seed())  # the initial weights, and then dropout
+        self.model = build_model(config, self.task).to(self.device)
+        self.optimizer = build_optimizer(config, self.model.parameters(), self.device)
+        self.data = Data(self.task, config, self.device)
+        self.max_length: int | None = getattr(self.model, "max_length", None)
+        for what, tokens in self.data.longest().items():
+            check_fits(self.max_length, tokens, what)

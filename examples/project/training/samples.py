@@ -1,0 +1,80 @@
+"""Examples and predictions as readable text."""
+
+import re
+from itertools import zip_longest
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tasks.base import BOS, EOS, Target, Task
+from tasks.examples import Examples
+from training.batches import Batches
+
+SHOWN_TOKENS = 64  # of a generated answer; each costs a pass through the model
+
+
+def text(targets: list[Target]) -> str:
+    return " ".join(
+        "{" + " ".join(each) + "}" if isinstance(each, list) else each for each in targets if each is not None
+    )
+
+
+def show(row: dict[str, str], width: int = 100) -> str:
+    """The row's lines in columns. What is too long for one line is shown around its first mistake, or by its end."""
+    lines = {key: re.findall(r"\{[^}]*\}|\S+", value) for key, value in row.items() if key != "split"}
+    pairs = enumerate(zip(lines["target"], lines.get("prediction", []), strict=False))
+    mistake = next((place for place, (right, given) in pairs if given not in (right, "...")), None)
+    shown = {}
+    if len(lines["target"]) == len(lines["input"]) + 1:  # a target for <bos> and for each token
+        lines["input"].insert(0, BOS)
+    else:
+        tokens = " ".join(lines.pop("input"))
+        shown["input"] = tokens if len(tokens) <= width else "..." + tokens[3 - width :]
+    widths = [max(map(len, column)) for column in zip_longest(*lines.values(), fillvalue="")]
+    count = max(1, width // (max(widths) + 1))
+    start = max(0, min(len(widths) - count, len(widths) if mistake is None else mistake - count // 2))
+    for key, cells in lines.items():
+        columns = [cell.ljust(room) for cell, room in zip(cells, widths, strict=False)][start : start + count]
+        shown[key] = "... " * (start > 0) + " ".join(columns) + " ..." * (start + count < len(cells))
+    if mistake is not None:
+        shown["wrong"] = f"first at target {mistake + 1} of {len(lines['target'])}"
+    return "\n".join(f"  {key:<10} {value.rstrip()}" for key, value in shown.items())
+
+
+def readable(task: Task, example: dict[str, Any]) -> dict[str, str]:
+    return {"input": " ".join(task.input_of(example)), "target": text(example["target"])}
+
+
+def decode_greedily(model: nn.Module, task: Task, prompt: Tensor, steps: int, length: int) -> list[int]:
+    """Up to `steps` classes after a (T,) prompt, each fed back to the model, which reads `length` positions."""
+    inputs = torch.zeros(1, length, dtype=torch.long, device=prompt.device)
+    inputs[0, : len(prompt)] = prompt
+    answer: list[int] = []
+    for at in range(len(prompt) - 1, len(prompt) - 1 + steps):
+        if answer:
+            inputs[0, at] = task.class_tokens[answer[-1]]
+        with torch.random.fork_rng([prompt.device] if prompt.is_cuda else []):  # keeps any random positions fixed
+            answer.append(int(model(inputs, None, torch.tensor([[at]], device=prompt.device)).argmax()))
+        if task.ends_in_eos and task.classes[answer[-1]] == EOS:
+            break
+    return answer
+
+
+@torch.no_grad()
+def predictions(model: nn.Module, task: Task, examples: Examples, device: torch.device) -> list[dict[str, str]]:
+    """Each example's input and target, beside what the model makes of it."""
+    rows = []
+    batches = Batches(examples, list(torch.arange(len(examples)).split(1)), device)
+    for example, batch, tail in zip(task.spell(examples), batches, examples.tails.tolist(), strict=True):
+        if task.kind == "sequence":  # it stops where the target does: any more would be wrong whatever it was
+            length, steps = batch.inputs.shape[1], min(tail, SHOWN_TOKENS)
+            answer = decode_greedily(model, task, batch.inputs[0, : length - tail + 1], steps, length)
+            prediction = " ".join(task.classes[index] for index in answer) + " ..." * (len(answer) == steps < tail)
+        else:
+            logits = model(batch.inputs, batch.lengths, batch.at)[0]
+            guesses = task.spell_targets(logits > 0 if task.kind == "sets" else logits.argmax(-1))
+            truth = task.spell_targets(batch.targets[0])
+            prediction = text([guess for guess, target in zip(guesses, truth, strict=True) if target is not None])
+        rows.append(readable(task, example) | {"prediction": prediction})
+    return rows

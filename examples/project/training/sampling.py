@@ -1,0 +1,68 @@
+"""Where the examples of each split come from: the task's sampler, under a seed, or its stored splits."""
+
+import hashlib
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Generator
+
+from config import Config, size_range
+from tasks.base import Task
+from tasks.examples import Examples
+from training import disjoint
+from training.errors import UserError
+
+TRAIN_CHUNK, EVAL_CHUNK = 4096, 1024
+
+
+def stream(seed: int, *keys: str | int) -> Generator:
+    """A random stream that depends on the seed and the keys, and on nothing else that the run does."""
+    digest = hashlib.sha256("/".join(map(str, (seed, *keys))).encode()).digest()
+    return Generator().manual_seed(int.from_bytes(digest[:7]))
+
+
+def sizes_of(task: Task, entries: Sequence[int | str], key: str) -> list[int]:
+    """The sizes in these entries that the task has examples of. `key` names the entries in a message."""
+    sizes: set[int] = set()
+    for entry in entries:
+        try:
+            sizes.update(task.sizes(size_range(entry)))
+        except ValueError as error:
+            raise UserError(f"{error}, but {key} has {entry}.") from None
+    return sorted(sizes)
+
+
+def draw(task: Task, count: int, n: int, generator: Generator) -> Examples:
+    try:
+        return task.pack(*task.sample(count, n, generator))
+    except ValueError as error:
+        ours = [frame for frame in traceback.extract_tb(error.__traceback__) if "-packages" not in frame.filename]
+        where = f"{Path(ours[-1].filename).name}, line {ours[-1].lineno}"
+        raise UserError(f"Sampling {task.name} at n = {n} failed in {where}: {error}") from None
+
+
+class Source:
+    """The endless sequence of examples that one split is the start of. `part` is train, val or test."""
+
+    def __init__(self, task: Task, config: Config, name: str, part: str, sizes: list[int]) -> None:
+        self.task, self.config, self.name, self.part, self.sizes = task, config, name, part, sizes
+
+    def chunk(self, index: int, count: int) -> Examples:
+        """Examples in random order, each of a uniformly chosen size."""
+        generator = stream(self.config.seed, self.name, index)
+        counts = torch.randint(len(self.sizes), (count,), generator=generator).bincount(minlength=len(self.sizes))
+        parts = [
+            disjoint.draw_within(self.part, self.task, draw, wanted, n, generator)
+            if self.config.data.disjoint
+            else draw(self.task, wanted, n, generator)
+            for n, wanted in zip(self.sizes, counts.tolist(), strict=True)
+            if wanted
+        ]
+        return Examples.concat(parts)[torch.randperm(count, generator=generator)]
+
+    def first(self, count: int) -> Examples:
+        """Chunks have a fixed size, so a smaller count gives a prefix of a larger one."""
+        size = TRAIN_CHUNK if self.part == "train" else EVAL_CHUNK
+        return Examples.concat([self.chunk(index, size) for index in range(-(-count // size))])[:count]
