@@ -151,7 +151,9 @@ def test_the_sampler_agrees_with_label(name, options, smallest):
             assert task.example(tokens) == example
             for rule in task.shortcuts().values():
                 guess = rule(tokens)
-                assert isinstance(guess, int) or len(task.example(tokens, guess)["target"]) == len(example["target"])
+                assert isinstance(guess, int) or len(task.with_answer(tokens, guess)["target"]) == len(
+                    example["target"]
+                )
 
 
 @pytest.mark.parametrize("name", ENTRIES)

@@ -10,7 +10,7 @@ set:
   trainer: {max_steps: 600, epochs: null, eval_every_steps: 50, grad_clip_norm: 1.0, use_lr_scheduler: false,
             stop_at_accuracy: 1.0, early_stopping_patience: null, select: best}
 grid:
-  seed: [0, 1, 2]
+  seed: [0, 1]
 cases:  # k = depth + 2 is the last that the theory allows
   - {model.num_layers: 1, task.k: 3}
   - {model.num_layers: 1, task.k: 4}
