@@ -7,6 +7,7 @@ from torch import nn
 
 from models import linear
 from models.attention import SoftmaxAttention, UniformAttention
+from models.dropout import Dropout
 from models.positions import RELATIVE, Alibi, Sinusoidal, draw_positions
 from models.transformer import POSITIONS, Transformer
 
@@ -148,6 +149,25 @@ def test_dropout_acts_in_training_only():
     model, tokens = model_of(dropout=0.5), torch.randint(7, (2, 9))
     assert not torch.equal(model(tokens), model(tokens))
     assert torch.equal(model.eval()(tokens), model(tokens))
+
+
+@pytest.mark.parametrize("p", [0.001, 0.1, 0.5, 0.9])
+def test_dropout_drops_each_element_independently_with_chance_p(p):
+    torch.manual_seed(0)
+    dropped = (Dropout(p)(torch.ones(200_000, 4)) == 0).double()  # a row comes from one draw
+    error = 5 * math.sqrt(p * (1 - p) / len(dropped))
+    assert dropped.mean(0).tolist() == pytest.approx([p] * 4, abs=error)
+    torch.testing.assert_close(dropped.T.corrcoef(), torch.eye(4).double(), atol=0.015, rtol=0)
+
+
+@pytest.mark.parametrize("p", [0, 1e-9, 0.1, 0.5])
+def test_dropout_has_the_output_and_gradient_of_the_plain_formula(p):
+    torch.manual_seed(0)
+    x = torch.randn(7, 5, 3).transpose(0, 1).requires_grad_()
+    fast = Dropout(p)(x)
+    plain = x * (fast != 0) / (1 - p)
+    found = [(each, *torch.autograd.grad(each.sin().sum(), x)) for each in (fast, plain)]
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
 
 
 def test_tied_outputs_are_the_embeddings_of_the_classes():

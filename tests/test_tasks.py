@@ -113,6 +113,14 @@ def test_a_generated_answer_is_fed_back_less_its_last_token():
     assert " ".join(make("binary-add").example(["1", "+", "1", "="])["input"]) == "<bos> 1 + 1 = 1"
 
 
+@pytest.mark.parametrize("symbols", range(122, 128))
+def test_ids_survive_where_the_vocabulary_outgrows_a_byte(symbols):
+    task = make("string-reverse", symbols=symbols)
+    examples = spelled(task, 200, 8)
+    assert {token for example in examples for token in example["input"][1:]} == set(task.tokens)
+    assert all(example == task.example(task.input_of(example)) for example in examples)
+
+
 def test_addition_carries_through_more_than_64_bits():
     operands = [*"1" * 100, "+", *"0" * 99, "1", "="]
     assert make("binary-add").label(operands) == ["1", *"0" * 100]
