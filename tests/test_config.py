@@ -140,6 +140,8 @@ def test_the_command_gives_one_message_and_writes_nothing(tmp_path):
     for arguments, message in [
         (["model.positions=rope"], 'model.positions="rope" is not among those generated here: none.'),
         (["missing.yaml"], "Cannot read missing.yaml: No such file or directory."),
+        (["--seed", "1"], "seed is a config key, not a flag. Write it as seed=VALUE, without dashes."),
+        (["--task.k=4"], "task.k is a config key, not a flag. Write it as task.k=VALUE, without dashes."),
         (["--resume", "nowhere"], "Cannot read nowhere/config.yaml: No such file or directory."),
     ]:
         assert python(project, "main.py", *arguments, status=2).stderr == message + "\n"

@@ -226,6 +226,17 @@ def test_length_figure_has_mean_band_training_range_and_chance(table):
     assert (ax.patches[0].get_x(), ax.patches[0].get_width()) == (8, 24)
 
 
+def test_an_encoding_keeps_its_colour_whichever_others_were_swept(table):
+    def colours(*names):
+        view = views(table([row({"model.positions": name}, val=1, test_64=0.7) for name in names]))["length"]
+        (legend,) = draw(view).legends
+        return {text.get_text(): line.get_color() for text, line in zip(legend.texts, legend.get_lines(), strict=False)}
+
+    two, three = colours("rope", "t5"), colours("alibi", "none", "rope")
+    assert two["positions = rope"] == three["positions = rope"]
+    assert len(set((two | three).values())) == 5  # with that of chance
+
+
 def test_lines_of_different_tasks_each_have_their_own_chance(table):
     rows = [row({"dataset": name}, chance=level, val=1, test_64=1) for name, level in (("a", 0), ("b", 0.5))]
     (ax,) = draw(views(table(rows), line=("dataset",))["length"]).axes

@@ -196,7 +196,7 @@ def test_pretrained_models_are_each_judged_at_their_largest_n(cards, csv_of):
     assert list(found) == [INSIDE, BEYOND, "Pretrained: a/small", "Pretrained: b"]
     assert (only(found["Pretrained: a/small"]).outcome, only(found["Pretrained: a/small"]).n) == ("hard", (128, 128))
     index, majority = (verdict for _, verdict in found["Pretrained: b"].verdicts)
-    assert majority.outcome == "easy" and "does not settle" in index.left_out
+    assert majority.outcome == "easy" and index.row.name == "Growing-range Index"
     figure = draw(views(csv_of(rows))["pretrained"])
     assert [list(line.get_ydata()) for line in figure.axes[1].lines[1:]] == [[100, 60], [100, 100]]
     with pytest.raises(UserError, match=r'which "model\.name" is not'):

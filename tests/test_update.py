@@ -254,6 +254,7 @@ def test_bad_commands(project, tmp_path):
     before = files_in(project)
     assert "no .trainite/" in trainite(tmp_path, "update", status=2).stderr
     assert "Say what to add" in trainite(project, "add", status=2).stderr
+    assert "trainite add --dataset parity" in trainite(project, "add", "parity", status=2).stderr
     assert 'Did you mean "counting"' in trainite(project, "add", "--dataset", "index", "countng", status=2).stderr
     assert files_in(project) == before
 

@@ -97,6 +97,9 @@ def add(arguments: list[str]) -> int:
     from trainite.updating import add_to_project
 
     arguments, groups = _take_groups(arguments)
+    for kind, entries in catalog.kinds().items():
+        if named := [word for word in arguments if word in catalog.by_name(entries)]:
+            raise UserError(f'"{named[0]}" needs its flag: trainite add --{kind} {named[0]}')
     flags = tyro.cli(AddFlags, args=arguments, prog="trainite add")
     if not any(groups.values()):
         raise UserError("Say what to add, as in: trainite add --dataset dyck. `trainite list` shows the choices.")

@@ -42,7 +42,7 @@ tasks:
 
   Fixed-range Index:
     datasets: &index [index, index-all, index-any, index-parity]
-    when: [max_address < n]  # null is the largest training size, as it is for the task
+    when: [max_address < n]  # null is the largest training size, or n for a pretrained model
     left_out: fixed-range Index is not compared with the theories (§B.3)
     predictions:
       Star-free: easy | stated | §F.2

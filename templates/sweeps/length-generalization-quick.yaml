@@ -11,7 +11,7 @@ set:
             warmup_steps: 100, stop_at_accuracy: null, early_stopping_patience: null, select: best}
 grid:
   model.positions: [none, learned, sinusoidal, rope, alibi, shaw, t5]
-  seed: [0, 1]
+  seed: [0, 1, 2, 3, 4]
 cases:
   - {task: {_target_: tasks.boolean.Majority}}
   - {task: {_target_: tasks.index.Index, max_address: 20}}

@@ -12,4 +12,4 @@ set:
 grid:
   model.attention: [softmax, uniform]
   data.train_lengths: [2, 3, 4, 5, 6]  # m, the bits in a key
-  seed: [0, 1, 2]
+  seed: [0, 1, 2, 3, 4]

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from models.attention import ATTENTIONS, pick
+from models.dropout import Dropout
 from models.linear import Linear
 from models.positions import (
     ADDITIVE,
@@ -28,7 +29,7 @@ class Block(nn.Module):
         super().__init__()
         self.attention, self.feedforward, self.post_norm = attention, feedforward, post_norm
         self.attention_norm, self.feedforward_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, lengths: Tensor | None, at: Tensor | None) -> Tensor:
         if self.post_norm:
@@ -79,7 +80,7 @@ class Transformer(nn.Module):
             feedforward = nn.Sequential(
                 Linear(hidden_size, inner),
                 nn.GELU() if activation == "gelu" else nn.ReLU(),
-                nn.Dropout(dropout),
+                Dropout(dropout),
                 Linear(inner, hidden_size),
             )
             return Block(mixer, feedforward, hidden_size, dropout, post_norm)

@@ -19,6 +19,7 @@ from sweeping.results import SHARES, Run, split_span
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")  # Okabe-Ito, olive
 MARKERS = "os^Dv<P>X*"
+ENCODINGS = ("none", "rope", "alibi", "learned", "sinusoidal", "shaw", "t5")  # each has one colour in every figure
 CHANCE: dict[str, Any] = {"color": "0.35", "linestyle": (0, (1, 1.5)), "linewidth": 1}
 SHADE = "0.9"
 
@@ -109,10 +110,12 @@ def _length_points(view: View, cell: Cell, neighbours: list[Run]) -> list[Point]
 
 def _styles(keys: list[Key]) -> dict[Key, dict[str, Any]]:
     """Markers differ as well as colours, for print in grey. A few lines differ in size too, so equal ones show."""
+    known = [(name,) for name in ENCODINGS]
+    order = known if set(keys) <= set(known) else keys
     return {
         key: {
-            "color": COLOURS[index % len(COLOURS)],
-            "marker": MARKERS[index % len(MARKERS)],
+            "color": COLOURS[order.index(key) % len(COLOURS)],
+            "marker": MARKERS[order.index(key) % len(MARKERS)],
             "markersize": (5.2, 2.8, 4.4, 2.6)[index] if 1 < len(keys) <= 4 else 3,
             "markeredgewidth": 0.6,
             "linewidth": 1.1,

@@ -96,7 +96,6 @@ def _promise(seeds: list[Run]) -> tuple[float, tuple[float, ...]]:
 def _parameters(run: Run, n: int) -> dict[str, str]:
     """What the conditions in theories.yaml can refer to."""
     values = {name.removeprefix("task."): value for name, value in run.settings.items() if is_task(name)}
-    if values.get("max_address") == "null":  # Index then takes the largest training size, if there is one
-        del values["max_address"]
-        values |= {"max_address": str(run.trained[1])} if run.trained else {}
+    if values.get("max_address") == "null":  # Index then takes the largest training size, or each prompt's own n
+        values["max_address"] = str(run.trained[1] if run.trained else n)
     return values | ({"n": str(n)} if n else {})

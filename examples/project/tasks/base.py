@@ -16,6 +16,7 @@ from torch import Generator, Tensor
 from tasks.examples import IGNORE, Examples
 
 PAD, BOS, EOS = "<pad>", "<bos>", "<eos>"
+ID_TYPES = torch.int8, torch.int16, torch.int32  # examples are stored in the smallest that holds their ids
 Target = str | list[str] | None  # at one position: a class, a sorted set, or nothing to score
 Shortcut = Callable[[list[str]], Any]
 
@@ -158,7 +159,7 @@ class Task:
 
     def pack(self, tokens: Tensor, answers: Tensor) -> Examples:
         """What `sample` returns, as the model reads it: <bos>, the input, and any answer less its last token."""
-        dtype = torch.int16 if len(self.vocabulary) < 2**15 else torch.int32
+        dtype = next(each for each in ID_TYPES if len(self.vocabulary) <= torch.iinfo(each).max)
         lengths = 1 + (tokens != IGNORE).sum(1)
         inputs = F.pad(tokens.to(dtype) + 2, (1, 0), value=1)  # ids 0 and 1 are <pad> and <bos>
         if self.kind in ("per_token", "sets"):

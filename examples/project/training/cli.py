@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import tyro
 
+from config import Config
 from training.errors import UserError
 
 
@@ -19,6 +20,9 @@ def _positionals_first(main: Callable[..., int | None], arguments: list[str]) ->
     positionals, flags, room = list[str](), list[str](), 0
     for argument in arguments:
         if argument.startswith("-") and not argument[1:2].isdigit():
+            key = argument.lstrip("-").partition("=")[0]
+            if "--settings" in defaults and key.partition(".")[0] in Config.model_fields:
+                raise UserError(f"{key} is a config key, not a flag. Write it as {key}=VALUE, without dashes.")
             default = defaults.get(argument.replace("_", "-"), False)
             room = 0 if default is False else len(arguments) if default == () else 1  # the values that it takes
             flags.append(argument)
