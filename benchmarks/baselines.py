@@ -2,6 +2,7 @@
 
 import random
 import sys
+import time
 from collections.abc import Callable
 
 import torch
@@ -56,7 +57,8 @@ def counting_string(k: int) -> tuple[Tensor, Tensor]:
     return F.pad(blocks % 2, (1, 0), value=2)[None], F.pad(blocks == k - 1, (1, 0)).long()[None]
 
 
-def train_post_model(depth: int, k: int, seed: int) -> None:
+def train_post_model(depth: int, k: int, seed: int, seconds: int) -> None:
+    deadline = time.monotonic() + seconds
     random.seed(seed)
     torch.manual_seed(seed)
     train, val = ([counting_string(k) for _ in range(count)] for count in (800, 200))
@@ -70,7 +72,7 @@ def train_post_model(depth: int, k: int, seed: int) -> None:
         with torch.no_grad():
             right = sum(torch.equal(model(tokens).argmax(-1), targets) for tokens, targets in val)
         print(f"epoch {epoch}: sequence accuracy {right / len(val):.1%}")
-        if right == len(val):
+        if right == len(val) or time.monotonic() > deadline:
             return
 
 

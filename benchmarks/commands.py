@@ -16,6 +16,7 @@ from harness import HERE, Outcome, execute, in_pairs, python, row
 from trainite import catalog
 
 PERFECT = "sequence accuracy 100.0%"
+GIVE_UP = 400  # seconds for one seed of the post's model; the median is exact if three seeds finish within it
 UPSTREAM = HERE.parent / ".venv-upstream"
 
 
@@ -94,8 +95,12 @@ def time_to_answer(project: Path) -> None:
     seconds = median(each for each, _ in found[:5])
 
     def theirs(seed: int) -> float:
-        runs = [python(HERE, "baselines.py", d, k, seed, awaited=PERFECT) for d, k in cells]
-        return sum(outcome.reached or math.inf for outcome in runs)
+        spent = 0.0
+        for d, k in cells:
+            if spent < GIVE_UP:
+                outcome = python(HERE, "baselines.py", d, k, seed, int(GIVE_UP - spent), awaited=PERFECT)
+                spent += outcome.reached or math.inf
+        return spent if spent < GIVE_UP else math.inf
 
     baseline = median(in_pairs(theirs, range(5)))
     shown = f"{seconds:.1f} s", f"{baseline:.0f} s", f"{baseline / seconds:.1f}x"

@@ -29,6 +29,7 @@ def test_the_example_project_is_a_fresh_rendering(tmp_path):
         ("depth-hierarchy", "full", "full.csv"),
         ("retrieval", "quick", "sweep.csv"),
         ("sample-complexity", "quick", "sweep.csv"),
+        ("length-generalization", "quick", "sweep.csv"),
     ],
 )
 def test_a_studys_table_holds_exactly_the_runs_of_its_sweep(tmp_path, study, sweep, table):

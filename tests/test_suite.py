@@ -45,12 +45,12 @@ def test_the_catalog_lists_only_files_that_exist():
 @pytest.mark.parametrize(
     ("study", "quick_runs", "paper_runs", "cell"),
     [
-        ("depth-hierarchy", 18, 120, "task.k=3 model.hidden_size=256 optimizer.lr=1e-4"),
-        ("retrieval", 30, 100, "data.train_lengths=2 model.attention=softmax model.num_layers=4"),
+        ("depth-hierarchy", 45, 120, "task.k=3 model.hidden_size=256 optimizer.lr=1e-4"),
+        ("retrieval", 50, 100, "data.train_lengths=2 model.attention=softmax model.num_layers=4"),
         ("sample-complexity", 96, 4800, "dataset=index data.train_lengths=8 data.train_size=256"),
         (
             "length-generalization",
-            56,
+            140,
             11760,
             "dataset=majority model.num_layers=2 model.positions=alibi model.causal=true",
         ),

@@ -21,7 +21,7 @@ NAMES = {
 VALUES = {
     ("data.train_size", "null"): "fresh",
     ("data.curriculum", "[]"): "none",
-    ("task.max_address", "null"): "training size",
+    ("task.max_address", "null"): "automatic",
     ("task.max_depth", "null"): "unbounded",
 }
 

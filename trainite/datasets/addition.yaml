@@ -9,6 +9,7 @@
   settings:
     data.train_lengths: [6]
     data.test_lengths: [8, 16]
+    data.disjoint: true
     data.batch_size: 64
     model.positions: learned
     trainer.max_steps: 3000
@@ -17,5 +18,5 @@
     Training is teacher-forced, so a printed input goes on with the sum less its last bit.
   example: {input: 1 0 1 + 0 1 1 =, target: 1 0 0 0}
   note: |
-    Addition is learned at small sizes only (arXiv:2610.32104), where there are few inputs: 4,096 at n = 6. Expect
-    `val` to overlap with training, and the longer tests to fail.
+    Addition is learned at small sizes only (arXiv:2610.32104), where there are few inputs: 4,096 at n = 6. The
+    config therefore sets `data.disjoint`, or training would show every sum in `val`. Expect the longer tests to fail.

@@ -11,7 +11,7 @@
     data.batch_size: 4
     model.positions: none
     model.hidden_size: 32
-    model.num_heads: 1
+    model.num_heads: 2
     model.post_norm: true
     optimizer.lr: 3e-3
     trainer.eval_every_steps: 50
