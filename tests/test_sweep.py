@@ -205,6 +205,24 @@ def test_the_depth_grid_as_typed_in_the_post(project):
     assert not (project / "outputs").exists()
 
 
+def test_a_runs_config_is_swept_as_the_base_and_only_counting_gets_the_depth_grid(tmp_path):
+    project = generate(tmp_path, "--dataset", "counting,dyck")
+    named, typed = (
+        python(project, "sweep.py", base, "--depths", "1,2", "--dry-run").stdout
+        for base in ("configs/dyck.yaml", "base=configs/dyck.yaml")
+    )
+    assert named == typed and ": 2 runs" in named and "task.k" not in named
+
+
+@pytest.mark.parametrize(
+    ("texts", "runs"), [({}, 6), ({"base": "counting.yaml"}, 6), ({"task": "{_target_: tasks.dyck.Dyck}"}, 2)]
+)
+def test_the_depth_grid_follows_the_task_that_is_swept(tmp_path, monkeypatch, texts, runs):
+    monkeypatch.setattr("sweeping.grid.PROJECT", tmp_path)
+    (tmp_path / texts.get("base", "config.yaml")).write_text(yaml.safe_dump(BASE))
+    assert len(list(choose_sweep(None, texts, {"--depths": "1,2"})[1].combinations())) == runs
+
+
 def test_a_sweep_grows_equals_main_and_notices_changed_code(project):
     sweep = ["sweep.py", *QUICK, "model.dropout=0.1", "--workers", "1", "--seeds"]
     python(project, *sweep, "0,1")

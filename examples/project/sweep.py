@@ -35,7 +35,8 @@ def main(
     """Run a sweep. Running it again skips finished runs and resumes interrupted ones.
 
     Args:
-        settings: A sweep file, then key=a,b,c pairs. Keys alone sweep config.yaml; with neither, sweeps/default.yaml.
+        settings: A sweep file or a run's config, then key=a,b,c pairs. Keys alone sweep config.yaml. With neither,
+            sweeps/default.yaml.
         seeds: Values of seed, such as 0,1,2 or 0-9.
         depths: Values of model.num_layers.
         dims: Values of model.hidden_size.

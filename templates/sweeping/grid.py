@@ -73,8 +73,6 @@ class Sweep(Section):
 
 def load_sweep(path: Path) -> Sweep:
     values = {key: value for key, value in yaml_io.read(path).items() if value is not None}
-    if {"task", "model"} <= values.keys():
-        raise UserError(f"{path} is the config of a run, not a sweep file. To sweep from it, give base={path}")
     try:
         return validate(TypeAdapter(Sweep), values, model=Sweep)
     except UserError as error:
@@ -123,6 +121,11 @@ def choose_sweep(path: Path | None, texts: dict[str, str], flags: dict[str, str 
     if path is None and not axes and not texts:
         path = default_sweep()
     typed = {key: parse_values(key, text) for key, text in texts.items()}
+    if path and {"task", "model"} <= yaml_io.read(path).keys():  # a run's config: sweep from it
+        if "base" in typed:
+            raise UserError(f"{path} is the config of a run, so it is the base. Give it or base=..., not both.")
+        base, path = path.resolve(), None
+        typed["base"] = [(base.relative_to(PROJECT) if base.is_relative_to(PROJECT) else base).as_posix()]
     if "dataset" in typed:
         raise UserError("A dataset comes with its config, so sweep those: base=config.yaml,configs/NAME.yaml")
     varied = "+".join(sorted(key for key, values in (axes | typed).items() if len(values) > 1))
@@ -130,7 +133,7 @@ def choose_sweep(path: Path | None, texts: dict[str, str], flags: dict[str, str 
     # % if counting
     if path is None and axes.keys() & {"model.num_layers", "model.hidden_size", "optimizer.lr"}:
         axes |= {key: typed.pop(key) for key in ["model.num_layers"] if key in typed}
-        name, sweep = depth_grid(axes) or (name, sweep)
+        name, sweep = depth_grid(axes, typed) or (name, sweep)
     # % endif
     if "trainer.epochs" in axes:  # or the config's step budget would cut the epochs short
         sweep = sweep.model_copy(update={"set": sweep.set | {"trainer.max_steps": None}})
@@ -142,17 +145,18 @@ def choose_sweep(path: Path | None, texts: dict[str, str], flags: dict[str, str 
 
 
 # % if counting
-def depth_grid(axes: dict[str, list[Any]]) -> tuple[str, Sweep] | None:
-    """When config.yaml trains on counting: no positions, and k on both sides of the boundary k = depth + 2."""
-    config = make_config(yaml_io.read(PROJECT / "config.yaml"), {})
-    if config.task.get("_target_") != "tasks.counting.Counting":
+def depth_grid(axes: dict[str, list[Any]], typed: dict[str, list[Any]]) -> tuple[str, Sweep] | None:
+    """When the base trains on counting: no positions, and k on both sides of the boundary k = depth + 2."""
+    configs = [make_config(yaml_io.read(PROJECT / str(base)), {}) for base in typed.get("base", ["config.yaml"])]
+    targets = {config.task.get("_target_") for config in configs}
+    if targets != {"tasks.counting.Counting"} or typed.keys() & {"task", "task._target_"}:
         return None
     depths = axes.get("model.num_layers", range(1, 11))
     if not depths or not all(type(depth) is int for depth in depths):
         raise UserError("--depths takes whole numbers, such as 1,2,3 or 1-10.")
     cases = [{"model.num_layers": depth, "task.k": depth + beyond} for depth in depths for beyond in (2, 3, 4)]
     settings: Settings = {"model.positions": "none"}
-    if "trainer.epochs" in axes and config.data.train_size is None:
+    if "trainer.epochs" in axes and any(config.data.train_size is None for config in configs):
         settings["data.train_size"] = 800  # as in the experiment that this grid comes from
     return "depth-grid", Sweep(set=settings, cases=cases)
 

@@ -72,8 +72,6 @@ class Sweep(Section):
 
 def load_sweep(path: Path) -> Sweep:
     values = {key: value for key, value in yaml_io.read(path).items() if value is not None}
-    if {"task", "model"} <= values.keys():
-        raise UserError(f"{path} is the config of a run, not a sweep file. To sweep from it, give base={path}")
     try:
         return validate(TypeAdapter(Sweep), values, model=Sweep)
     except UserError as error:
@@ -122,6 +120,11 @@ def choose_sweep(path: Path | None, texts: dict[str, str], flags: dict[str, str 
     if path is None and not axes and not texts:
         path = default_sweep()
     typed = {key: parse_values(key, text) for key, text in texts.items()}
+    if path and {"task", "model"} <= yaml_io.read(path).keys():  # a run's config: sweep from it
+        if "base" in typed:
+            raise UserError(f"{path} is the config of a run, so it is the base. Give it or base=..., not both.")
+        base, path = path.resolve(), None
+        typed["base"] = [(base.relative_to(PROJECT) if base.is_relative_to(PROJECT) else base).as_posix()]
     if "dataset" in typed:
         raise UserError("A dataset comes with its config, so sweep those: base=config.yaml,configs/NAME.yaml")
     varied = "+".join(sorted(key for key, values in (axes | typed).items() if len(values) > 1))
