@@ -110,7 +110,7 @@ def _length_points(view: View, cell: Cell, neighbours: list[Run]) -> list[Point]
 
 def _styles(keys: list[Key]) -> dict[Key, dict[str, Any]]:
     """Markers differ as well as colours, for print in grey. A few lines differ in size too, so equal ones show."""
-    known = [(name,) for name in ENCODINGS]
+    known: list[Key] = [(name,) for name in ENCODINGS]
     order = known if set(keys) <= set(known) else keys
     return {
         key: {
