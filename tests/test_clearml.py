@@ -459,9 +459,8 @@ def test_tracking_comes_back_when_the_server_does(server, root, capsys, monkeypa
 @pytest.mark.parametrize("kind", ["run", pytest.param("sweep", marks=pytest.mark.slow)])
 def test_the_mirror_records_its_parents_end_and_leaves(server, root, kind, number):
     script = f"""
-import pathlib, signal, sys, time
+import pathlib, sys, time
 from tracking import mirror
-signal.signal(signal.SIGINT, signal.default_int_handler)
 folder = pathlib.Path(sys.argv[1])
 {"with mirror.follow(folder):" if kind == "run" else "mirror.open_sweep(folder);"} time.sleep(100)
 """

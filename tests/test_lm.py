@@ -314,9 +314,7 @@ def test_stored_replies_are_graded_by_the_present_rule(evaluate, endpoint, monke
     assert evaluate()[0]["test_8_sequence_accuracy"] == "0.0" and len(endpoint.requests) == 8
 
 
-def test_ctrl_c_keeps_the_replies_and_writes_the_table(evaluate, endpoint, tmp_path, request):
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+def test_ctrl_c_keeps_the_replies_and_writes_the_table(evaluate, endpoint, tmp_path):
     endpoint.script = [None, None, "stall"]
     threading.Thread(target=lambda: endpoint.stalled.wait(60) and os.kill(os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
@@ -179,9 +179,16 @@ def weights(folder):
     return {name: each.tolist() for name, each in torch.load(folder / "last.pt", weights_only=True)["model"].items()}
 
 
+@contextmanager
 def start(project, *arguments):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
-    return subprocess.Popen([sys.executable, "sweep.py", *arguments], cwd=project, **options)
+    with subprocess.Popen([sys.executable, "sweep.py", *arguments], cwd=project, **options) as sweep:
+        try:
+            yield sweep
+        except BaseException:  # or a failed test would wait for the sweep
+            with suppress(ProcessLookupError):
+                os.killpg(sweep.pid, signal.SIGKILL)
+            raise
 
 
 def wait_until(condition):
@@ -279,8 +286,9 @@ def test_runs_that_raise_die_or_diverge_do_not_stop_the_others(project):
 
 
 def test_two_sweeps_at_once_run_each_run_once(project):
-    sweeps = [start(project, *QUICK, "--seeds", "0-5", "--workers", "1", "--output-csv", name) for name in "ab"]
-    assert [(sweep.communicate(), sweep.returncode)[1] for sweep in sweeps] == [0, 0]
+    arguments = [*QUICK, "--seeds", "0-5", "--workers", "1", "--output-csv"]
+    with start(project, *arguments, "a") as one, start(project, *arguments, "b") as other:
+        assert [(sweep.communicate(timeout=200), sweep.returncode)[1] for sweep in (one, other)] == [0, 0]
     assert table(project, "a") == table(project, "b")
     assert [(each / "output.log").read_text().count("parameters, on") for each in run_folders(project)] == [1] * 6
 
@@ -291,7 +299,7 @@ def test_a_stopped_sweep_leaves_no_worker_behind(project, how):
         wait_until(lambda: list(project.glob("outputs/*/*/last.pt")))
         children = psutil.Process(sweep.pid).children(recursive=True)
         os.killpg(sweep.pid, signal.SIGINT) if how == "ctrl-c" else sweep.kill()
-        assert "Traceback" not in sweep.communicate()[0]
+        assert "Traceback" not in sweep.communicate(timeout=120)[0]
     wait_until(lambda: not any(map(is_alive, children)))
     assert "Stopped at step" in (run_folders(project)[0] / "output.log").read_text()
     if how == "ctrl-c":
