@@ -19,7 +19,7 @@ from sweeping.results import SHARES, Run, split_span
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")  # Okabe-Ito, olive
 MARKERS = "os^Dv<P>X*"
-ENCODINGS = ("none", "rope", "alibi", "learned", "sinusoidal", "shaw", "t5")  # each has one colour in every figure
+ENCODINGS = ("none", "rope", "alibi", "learned", "sinusoidal", "shaw", "t5")  # each keeps its colour across sweeps
 CHANCE: dict[str, Any] = {"color": "0.35", "linestyle": (0, (1, 1.5)), "linewidth": 1}
 SHADE = "0.9"
 

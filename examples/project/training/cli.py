@@ -8,8 +8,15 @@ from collections.abc import Callable
 
 import tyro
 
-from config import Config
 from training.errors import UserError
+
+
+def _refuse_keys_as_flags(arguments: list[str]) -> None:
+    from config import Config  # here, so that the commands without settings do not wait for pydantic
+
+    for key in (argument.lstrip("-").partition("=")[0] for argument in arguments if argument.startswith("-")):
+        if key.partition(".")[0] in Config.model_fields:
+            raise UserError(f"{key} is a config key, not a flag. Write it as {key}=VALUE, without dashes.")
 
 
 def _positionals_first(main: Callable[..., int | None], arguments: list[str]) -> list[str]:
@@ -20,9 +27,6 @@ def _positionals_first(main: Callable[..., int | None], arguments: list[str]) ->
     positionals, flags, room = list[str](), list[str](), 0
     for argument in arguments:
         if argument.startswith("-") and not argument[1:2].isdigit():
-            key = argument.lstrip("-").partition("=")[0]
-            if "--settings" in defaults and key.partition(".")[0] in Config.model_fields:
-                raise UserError(f"{key} is a config key, not a flag. Write it as {key}=VALUE, without dashes.")
             default = defaults.get(argument.replace("_", "-"), False)
             room = 0 if default is False else len(arguments) if default == () else 1  # the values that it takes
             flags.append(argument)
@@ -36,6 +40,8 @@ def run_command(main: Callable[..., int | None]) -> None:
     """Calls `main` with the command line's arguments, and exits with the status that it returns."""
     gc.set_threshold(100_000)  # importing torch makes so many objects that collecting every 700 costs a second
     try:
+        if "settings" in inspect.signature(main).parameters:
+            _refuse_keys_as_flags(sys.argv[1:])
         status = tyro.cli(main, args=_positionals_first(main, sys.argv[1:]))
         sys.stdout.flush()
     except UserError as error:
