@@ -75,6 +75,7 @@ class TrainerConfig(Section):
     select: Literal["best", "last"] = "best"  # the checkpoint that is scored on the test splits
     precision: Literal["auto", "fp32", "bf16"] = "auto"  # of training; evaluation is always fp32
     compile: bool = False
+    deterministic: bool = False  # slower, but a run on a GPU repeats and resumes bit for bit
 
     @model_validator(mode="after")
     def _has_a_budget(self) -> Self:

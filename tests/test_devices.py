@@ -42,6 +42,19 @@ def test_a_compiled_run_is_one_graph_with_the_same_losses(tmp_path, monkeypatch)
     assert losses[1] == pytest.approx(losses[0], rel=1e-4)
 
 
+def test_a_deterministic_run_refuses_what_cannot_repeat_and_leaves_the_next_run_free(tmp_path, monkeypatch):
+    def put_twice_in_one_place():
+        torch.zeros(1).put_(torch.tensor([0, 0]), torch.ones(2))
+
+    plain, deterministic = (train(tmp_path, {"trainer.deterministic": each})[0] for each in (False, True))
+    assert records(plain, "train") == records(deterministic, "train")
+    with_handler(monkeypatch, lambda self: self.engine.on(Events.ITERATION_COMPLETED)(put_twice_in_one_place))
+    assert (
+        "does not have a deterministic implementation" in train(tmp_path, {"trainer.deterministic": True})[1]["error"]
+    )
+    assert train(tmp_path)[1]["status"] == "completed"
+
+
 @needs_gpu
 @every_kind
 def test_the_gpu_agrees_with_the_cpu(tmp_path, task):

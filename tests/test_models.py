@@ -221,3 +221,24 @@ def test_onednn_keeps_the_loss_and_its_first_and_second_derivatives(monkeypatch,
         first = torch.autograd.grad(output.sin().mean(), leaves, create_graph=True)
         found.append([output, *first, *torch.autograd.grad(sum(each.square().sum() for each in first), leaves)])
     torch.testing.assert_close(*found, atol=1e-6, rtol=1e-4)
+
+
+@pytest.mark.parametrize("positions", ["learned", "shaw"])
+def test_gpt2_init_draws_every_matrix_small(positions):
+    model = model_of(init="gpt2", positions=positions, hidden_size=96)
+    for name, parameter in model.named_parameters():
+        if parameter.ndim > 1:
+            assert parameter.std().item() == pytest.approx(0.02, rel=0.15), name
+        else:
+            assert set(parameter.tolist()) == {0 if name.endswith("bias") else 1}, name
+
+
+def test_gpt2_init_leaves_tied_logits_unscaled_and_other_weights_independent_of_the_table():
+    models = []
+    for size in (16, 64):
+        torch.manual_seed(0)
+        models.append(model_of(init="gpt2", tie_embeddings=True, positions="learned", max_positions=size))
+    assert torch.equal(models[0].blocks[1].attention.query.weight, models[1].blocks[1].attention.query.weight)
+    model, inputs = models[0], torch.randint(7, (2, 5))
+    expected = model.norm(model.hidden_states(inputs)[:, -1]) @ model.embedding.weight[4:].T
+    assert torch.allclose(model(inputs), expected)

@@ -31,6 +31,7 @@ model:
   dropout: 0.0
   post_norm: false
   tie_embeddings: false
+  init: torch  # or gpt2: weights drawn at a deviation of 0.02
 
 optimizer:
   _target_: torch.optim.AdamW
@@ -51,6 +52,7 @@ trainer:
   select: best  # best (on `val`) or last: the checkpoint that is scored on the test splits
   precision: auto  # auto, fp32 or bf16
   compile: false
+  deterministic: false  # true: only operations that repeat bit for bit on a GPU too, which is slower
 
 output:
   root: outputs  # a run goes to <root>/<run_name>/<id>/

@@ -28,6 +28,14 @@ POSITIONS = [
 ]
 
 
+def draw_small_weights(module: nn.Module) -> None:
+    for name, parameter in module.named_parameters():
+        if parameter.ndim > 1:
+            nn.init.normal_(parameter, std=0.02)
+        elif name.endswith("bias"):
+            nn.init.zeros_(parameter)
+
+
 class Block(nn.Module):
     def __init__(self, attention: nn.Module, feedforward: nn.Module, width: int, dropout: float, post_norm: bool):
         super().__init__()
@@ -74,6 +82,7 @@ class Transformer(Model):
         ties: Literal["leftmost", "rightmost"] = "leftmost",  # which position hard attention reads  # % if hard
         loops: Loops = 1,  # % if looped
         scale_by_log_length: bool = False,  # % if log_scaled
+        init: Literal["torch", "gpt2"] = "torch",  # each layer's own initial weights, or small ones throughout
     ) -> None:
         super().__init__()
         if attention in ("softmax", "uniform", "hard", "average-hard") and attention not in ATTENTIONS:
@@ -118,6 +127,10 @@ class Transformer(Model):
         self.blocks = nn.ModuleList(block() for _ in range(num_layers))
         self.norm = nn.Identity() if post_norm else nn.LayerNorm(hidden_size)
         self.head = None if tie_embeddings else nn.Linear(hidden_size, len(class_tokens))
+        self.tied_scale = hidden_size**-0.5  # torch's embeddings have unit variance, too much for an output layer
+        if init == "gpt2":
+            draw_small_weights(self)
+            self.tied_scale = 1.0
         # % if positions
 
         if random_positions and positions not in ADDITIVE:
@@ -126,6 +139,8 @@ class Transformer(Model):
         self.max_length = max_positions if positions == "learned" or random_positions else None
         # Made last, so that with one seed the size of the table leaves the other weights as they are.
         self.positions = ADDITIVE[positions](max_positions, hidden_size) if positions in ADDITIVE else None
+        if init == "gpt2" and self.positions is not None:
+            draw_small_weights(self.positions)
         # % endif
 
     def forward(self, inputs: Tensor, lengths: Tensor | None = None, at: Tensor | None = None) -> Tensor:
@@ -146,8 +161,8 @@ class Transformer(Model):
             # Nothing reads the last layer's other positions, so it skips them.
             x = block(x, lengths, at if number == len(layers) else None)
         x = self.norm(x)
-        if self.head is None:  # embeddings have unit variance, so scale them as a linear layer's weights would be
-            return F.linear(x, self.embedding.weight[self.class_tokens]) * x.shape[-1] ** -0.5
+        if self.head is None:
+            return F.linear(x, self.embedding.weight[self.class_tokens]) * self.tied_scale
         return self.head(x)
 
     def hidden_states(self, inputs: Tensor) -> Tensor:

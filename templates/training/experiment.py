@@ -3,9 +3,10 @@
 import ctypes
 import hashlib
 import inspect
+import os
 import platform
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -21,6 +22,8 @@ from training.sampling import stream
 
 
 def pick_device(name: str | None) -> torch.device:
+    # trainer.deterministic needs this. torch reads it once in a process, whose first run may not be the one that asks.
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     if name is None and torch.cuda.is_available():
         return torch.device("cuda")
     if name is None:
@@ -31,6 +34,17 @@ def pick_device(name: str | None) -> torch.device:
         cause = str(error).splitlines()[0][:200].rstrip(".")
         raise UserError(f'device="{name}" cannot be used here: {cause}. Add device=cpu to use the CPU.') from None
     return torch.device(name)
+
+
+@contextmanager
+def deterministic_algorithms() -> Iterator[None]:
+    was_enabled = torch.are_deterministic_algorithms_enabled()
+    only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(was_enabled, warn_only=only_warned)
 
 
 def keep_freed_memory() -> None:

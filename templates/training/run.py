@@ -14,7 +14,7 @@ from tqdm import tqdm
 from training import console, origins, run_folder
 from training.checkpoints import Progress
 from training.errors import Interrupted, explain
-from training.experiment import Experiment
+from training.experiment import Experiment, deterministic_algorithms
 from training.loop import Trainable
 from training.provenance import Sources, source_hash
 from training.result import Origin, Result
@@ -45,6 +45,8 @@ def run(
     with ExitStack() as stack:
         stack.enter_context(console.logged_to(folder / "output.log", quiet))
         signals = stack.enter_context(console.caught_signals())
+        if experiment.config.trainer.deterministic:
+            stack.enter_context(deterministic_algorithms())
         trainer = build_trainer(experiment, folder, log)
         progress = trainer.checkpoints.restore()
         trainer.progress = progress

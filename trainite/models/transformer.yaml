@@ -34,6 +34,7 @@
     dropout: 0.0
     post_norm: false
     tie_embeddings: false
+    init: torch  # or gpt2: weights drawn at a deviation of 0.02
 
 - <<: *softmax
   name: uniform
