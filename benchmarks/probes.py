@@ -5,8 +5,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from statistics import median
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -59,6 +61,65 @@ def our_step(dataset: str, settings: dict[str, Any]) -> dict[str, float]:
         trainer.train_step(trainer.engine, batch)
     rate = counter.get_total_flops() / seconds
     return {"seconds": seconds, "rate": rate, "mm_rate": rates[0], "best_rate": max(rates)}
+
+
+def bare_replay(settings: dict[str, Any], streams: int) -> dict[str, float]:
+    """The captured step of so many runs, each on its stream, with nothing between the replays."""
+    from gpu import turns
+    from gpu.step import CapturedStep
+    from trainer import Trainer
+    from training.experiment import Experiment
+    from training.settings import load_config
+
+    steps = []
+    for stream in [torch.cuda.Stream() for _ in range(streams)]:
+        with torch.cuda.stream(stream), turns.taking_part():
+            trainer = Trainer(Experiment(load_config(Path("config.yaml"), settings)), Path(), print)
+            step = trainer.captured_update
+            assert isinstance(step, CapturedStep)
+            for _ in range(10):
+                step(trainer.data.stages[0].batch(0))
+            steps.append((stream, step))
+
+    def ten_steps_of_each() -> None:
+        for stream, step in steps:
+            replay = step.shapes[0].replay
+            assert replay is not None
+            with torch.cuda.stream(stream):
+                for _ in range(10):
+                    replay()
+        torch.cuda.synchronize()
+
+    return {"seconds": timed(ten_steps_of_each) / 10 / streams}
+
+
+def host_time(settings: dict[str, Any]) -> dict[str, float]:
+    """A captured run whose replays do nothing, from its 110th step to its 1,090th: what is left for the processor."""
+    from ignite.engine import Events
+
+    from gpu import step
+    from tracking.board import Board
+    from trainer import Trainer
+    from training import run_folder
+    from training.experiment import Experiment
+    from training.settings import load_config
+
+    graphs = SimpleNamespace(on_stream=nullcontext, capture=lambda function: (lambda: None, function()))
+    vars(step)["Graphs"] = lambda device: graphs
+    fixed = {"device": "cpu", "trainer.capture": True, "trainer.max_steps": 1090, "trainer.eval_every_steps": 2000}
+    experiment = Experiment(load_config(Path("config.yaml"), settings | fixed))
+    times = []
+    with tempfile.TemporaryDirectory() as folder, Board(Path(folder)) as board:
+
+        def log(record: dict[str, Any]) -> None:
+            run_folder.append(Path(folder, "metrics.jsonl"), record)
+            board.log(record)
+
+        trainer = Trainer(experiment, Path(folder), log)
+        trainer.engine.on(Events.ITERATION_COMPLETED(once=[110, 1090]))(lambda: times.append(time.perf_counter()))
+        trainer.fit(lambda: False)
+    assert not experiment.warnings, experiment.warnings
+    return {"seconds": (times[1] - times[0]) / 980}
 
 
 def post_step() -> dict[str, float]:

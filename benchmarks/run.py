@@ -7,6 +7,7 @@ from pathlib import Path
 
 import commands
 import inside
+import on_gpu
 from harness import python, row
 from trainite import catalog
 
@@ -24,6 +25,7 @@ MEASURES = {
         commands.sweeps,
         inside.planning,
         commands.defaults,
+        on_gpu.gpu,
     )
 }
 

@@ -75,12 +75,17 @@ class TrainerConfig(Section):
     select: Literal["best", "last"] = "best"  # the checkpoint that is scored on the test splits
     precision: Literal["auto", "fp32", "bf16"] = "auto"  # of training; evaluation is always fp32
     compile: bool = False
+    capture: bool = False  # replay the step as a CUDA graph; see gpu/step.py  # % if gpu
     deterministic: bool = False  # slower, but a run on a GPU repeats and resumes bit for bit
 
     @model_validator(mode="after")
     def _has_a_budget(self) -> Self:
         if self.max_steps is None and self.epochs is None:
             raise ValueError("set trainer.max_steps or trainer.epochs")
+        # % if gpu
+        if self.capture and self.compile:
+            raise ValueError("set trainer.capture or trainer.compile, not both")
+        # % endif
         return self
 
 

@@ -1,5 +1,6 @@
 """Runs a ClearML task here, with its hyperparameters, as an agent does: CLEARML_TASK_ID=ID python run_task.py"""
 
+from main import train  # % if clearml_pack
 from tracking import mirror
 from training.cli import run_command
 from training.errors import UserError
@@ -12,8 +13,13 @@ def main() -> int:
         raise UserError("Set CLEARML_TASK_ID to the id of a cloned task, and leave CLEARML_OFFLINE_MODE unset.")
     mirror.check_credentials()
 
+    from agents import carrier  # % if clearml_pack
     from agents.job import run_task  # the SDK is slow to import
 
+    # % if clearml_pack
+    if members := carrier.members_of(task_id):
+        return carrier.carry(task_id, members, train)
+    # % endif
     return run_task(task_id)
 
 

@@ -8,10 +8,13 @@ from typing import Literal
 from tyro.conf import Positional
 
 from main import train
-from sweeping import local
+from sweeping import (
+    local,
+    packing,  # % if gpu
+)
 from sweeping.conduct import Conductor
 from sweeping.executor import Executor
-from sweeping.grid import Sweep, choose_sweep, parse_values
+from sweeping.grid import MAX_PACK, Sweep, choose_sweep, parse_values
 from sweeping.search import Search, read_search  # % if thresholds
 from tracking import loggers
 from training import imports
@@ -36,6 +39,7 @@ def main(
     retry_failed: bool = False,
     rerun_stale: bool = False,
     keep_stale: bool = False,
+    pack: int | None = None,
 ) -> int:
     """Run a sweep. Running it again skips finished runs and resumes interrupted ones.
 
@@ -56,6 +60,7 @@ def main(
         retry_failed: Also run those that failed or diverged.
         rerun_stale: Also run those that finished before the code that they ran was edited.
         keep_stale: From now on count those as finished, and resume interrupted ones: the edit cannot affect them.
+        pack: Runs at once in each worker, Slurm job or agent, to fill a GPU. It needs the feature gpu.
     """
     imports.refresh()
     if workers is not None and (workers < 1 or executor != "local"):
@@ -64,6 +69,7 @@ def main(
         raise UserError("Give --rerun-stale or --keep-stale, not both.")
     flags = {"--depths": depths, "--dims": dims, "--lrs": lrs, "--epochs": epochs, "--seeds": seeds}
     name, sweep = choose_sweep(*split_arguments(settings), flags)
+    sweep = with_pack(sweep, pack)
     stray, wanted = split_arguments(only)
     if stray:
         raise UserError(f'--only takes key=value pairs, not "{stray}". Name the sweep file before it.')
@@ -81,6 +87,10 @@ def main(
 
     pattern = {key: parse_values(key, text) for key, text in wanted.items()}
     runs = plan(sweep, pattern, here=executor == "local", reuse=True)
+    # % if gpu
+    if sweep.pack > 1:
+        packing.check(runs)
+    # % endif
     conductor = Conductor(name, sweep.columns, runs, output_csv, retry_failed, rerun_stale, keep_stale)
     # % if thresholds
     if smallest:
@@ -96,9 +106,26 @@ def main(
     return conductor.conduct(execute, train, loggers.follow_sweep, score)
 
 
+def with_pack(sweep: Sweep, pack: int | None) -> Sweep:
+    pack = sweep.pack if pack is None else pack
+    if not 1 <= pack <= MAX_PACK:
+        raise UserError(f"--pack {pack} is not valid: it should be from 1 to {MAX_PACK}.")
+    # % if gpu
+    return sweep.model_copy(update={"pack": pack})
+    # % else
+    if pack > 1:
+        raise UserError("Packing runs needs code that this project lacks. Run: trainite add --feature gpu")
+    return sweep
+    # % endif
+
+
 def choose_executor(name: str, sweep: Sweep, workers: int | None, queue: str) -> Executor:
     if queue and name != "clearml":
         raise UserError("--queue is for --executor clearml.")
+    # % if gpu
+    if name == "local" and sweep.pack > 1:
+        return partial(packing.execute, count=workers, size=sweep.pack)
+    # % endif
     if name == "local":
         return partial(local.execute, count=workers)
     # % if slurm
@@ -106,13 +133,24 @@ def choose_executor(name: str, sweep: Sweep, workers: int | None, queue: str) ->
         from sweeping import slurm
 
         slurm.check_available()
+        # % if gpu
+        if sweep.pack > 1:
+            return partial(slurm.execute, settings=sweep.slurm, job=slurm.PackedJob(sweep.slurm.gpus, sweep.pack))
+        # % endif
         return partial(slurm.execute, settings=sweep.slurm)
     # % endif
     # % if clearml_agent
     if name == "clearml":
         from agents import executor
+        from agents.packs import execute_in_packs  # % if clearml_pack
 
         sweep.set["logger"] = "clearml"  # which is no part of a run's identity
+        if sweep.pack > 1:
+            # % if clearml_pack
+            return partial(execute_in_packs, queue_name=queue, queue_id=executor.find_queue(queue), size=sweep.pack)
+            # % else
+            raise UserError("Packing on agents needs more code. Run: trainite add --feature clearml-pack")
+            # % endif
         return partial(executor.execute, queue_name=queue, queue_id=executor.find_queue(queue))
     # % endif
     feature = name.replace("clearml", "clearml-agent")

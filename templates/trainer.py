@@ -9,6 +9,8 @@ import torch
 from ignite.engine import Engine, Events
 from torch import Tensor, nn
 
+from gpu.step import captured  # % if gpu
+from gpu.turns import take_turns  # % if gpu
 from training import metrics
 from training.batches import Batch
 from training.checkpoints import Checkpoints, Progress, snapshot
@@ -38,12 +40,14 @@ class Trainer:
         self.parameters = list(self.model.parameters())
         self.peak_lrs = [group["lr"] for group in self.optimizer.param_groups]
         self.compute_loss = torch.compile(self.loss, dynamic=False) if self.config.compile else self.loss
+        self.captured_update = captured(self.update, experiment)  # % if gpu
         self.progress = Progress()
         # Add anything of your own that has a state_dict, and a resumed run gets it back.
         saved = {"model": self.model, "optimizer": self.optimizer}
         self.checkpoints = Checkpoints(folder, experiment, saved)
 
         self.engine = Engine(self.train_step)
+        take_turns(self.engine, self.config)  # % if gpu
         self.val_evaluator, self.stage_evaluator = build_evaluator(self.model), build_evaluator(self.model)
         on, after_step = self.engine.add_event_handler, Events.ITERATION_COMPLETED
         if self.config.use_lr_scheduler:
@@ -67,14 +71,27 @@ class Trainer:
         return loss
 
     def train_step(self, engine: Engine, batch: Batch) -> Tensor:
+        # % if gpu
+        loss = self.captured_update(batch)
+        self.progress.step += 1
+        self.progress.loss_sum += loss  # no .item(), which would wait for the device
+        return loss
+
+    def update(self, batch: Batch) -> Tensor:
+        """With trainer.capture this is replayed as a graph. What changes from step to step belongs in a tensor."""
+        # % endif
         loss = self.backward(batch)
         if self.experiment.needs_closure:  # as LBFGS does
             self.optimizer.step(lambda: self.backward(batch).item())
         else:
             self.optimizer.step()
+        # % if gpu
+        return loss.detach()
+        # % else
         self.progress.step += 1
         self.progress.loss_sum += loss.detach()  # no .item(), which would wait for the device
         return loss.detach()
+        # % endif
 
     def batches(self) -> Iterator[Batch]:
         while True:

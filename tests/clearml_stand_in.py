@@ -275,6 +275,12 @@ class StandIn:
         self.leave_queues(task)
         return self.set_status(task, data.get("new_status") or "created", data)
 
+    def queues_remove_task(self, data):
+        check(data, "queues", "RemoveTaskRequest")
+        queue = self.item("queues", data["queue"])
+        queue["entries"] = [entry for entry in queue["entries"] if entry["task"] != data["task"]]
+        return {"removed": 1}
+
     def queues_get_next_task(self, data):
         entries = self.item("queues", data["queue"])["entries"]
         return {"entry": entries.pop(0)} if entries else {}

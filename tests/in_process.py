@@ -1,10 +1,13 @@
 """Runs made inside the test process, which spares each of them the import of torch."""
 
+import torch
+
 import main
+import trainer
 from support import result_of
 from training import run_folder
 from training.experiment import Experiment
-from training.settings import make_config
+from training.settings import load_config, make_config
 
 BASE = {
     "task": {"_target_": "tasks.counting.Counting", "k": 3},
@@ -31,3 +34,36 @@ def train(root, overrides=None):
 
 def records(folder, split):
     return [record for record in run_folder.read_lines(folder / "metrics.jsonl") if record["split"] == split]
+
+
+# Everything that has state: dropout, random positions, a schedule, a curriculum, epochs that evaluations cut across.
+STATEFUL = {
+    "model": {"dropout": 0.1, "positions": "learned", "random_positions": True},
+    "data": {"train_size": 52, "curriculum": ["4-6"]},
+    "trainer": {"use_lr_scheduler": True, "warmup_steps": 4, "max_steps": 33, "log_every_steps": 4},
+}
+
+
+def resume(folder):
+    return main.train(Experiment(load_config(folder / "config.yaml")), folder)
+
+
+def outcome(folder):
+    """All that must be equal, bit for bit, between two runs."""
+    weights = [torch.load(folder / name, weights_only=True)["model"] for name in ("best.pt", "last.pt")]
+    return (
+        [{name: tensor.tolist() for name, tensor in each.items()} for each in weights],
+        (folder / "metrics.jsonl").read_text(),
+        result_of(folder) | {"seconds": None},
+    )
+
+
+def with_handler(monkeypatch, add):
+    """As if the user had added lines at the end of Trainer.__init__."""
+    original = trainer.Trainer.__init__
+
+    def __init__(self, *arguments):
+        original(self, *arguments)
+        add(self)
+
+    monkeypatch.setattr(trainer.Trainer, "__init__", __init__)

@@ -23,7 +23,7 @@ from agents.executor import fault_of
 from agents.hyperparameters import config_of
 from clearml_server import REAL, only, wait_for
 from in_process import configure
-from support import generate, python, result_of, run_folders, tiny
+from support import generate, python, result_of, run_folders, tiny, trainite
 from sweeping.manifest import PlannedRun
 from tracking import snapshot
 from training import run_folder
@@ -428,3 +428,37 @@ def test_aborting_a_sweeps_summary_stops_the_sweep(server, project, tmp_path):
         output = sweep.communicate(timeout=120)[0]
     assert sweep.returncode == 130, output
     assert only(table(project))["status"] == "interrupted"
+
+
+@pytest.mark.slow
+def test_a_pack_shares_an_agent_and_each_run_keeps_its_task(server, project, queue, agent, tmp_path):
+    """Of three runs, one is aborted in its pack, and one loses its carrier before an agent has come."""
+    trainite(project, "add", "--feature", "clearml-pack")
+    write_sweep(project, **{"seed": [0, 1, 2], "trainer.max_steps": [100]})
+    (tmp_path / "hold").write_text("0.03")
+    command = ["sweep.py", "sweeps/two.yaml", "--executor", "clearml", "--queue", queue["name"], "--pack", "2"]
+
+    def named(name):
+        return only([task for task in server.tasks if task["name"] == name])
+
+    with started(project, *command) as sweep:
+        assert any("no agent serves the queue" in line for line in sweep.stdout)
+    with started(project, *command) as sweep:  # it follows the same tasks
+        assert any("no agent serves the queue" in line for line in sweep.stdout)
+        aborted, other = json.loads(named("pack of 2 runs")["configuration"]["pack.json"]["value"])
+        server.call("tasks.stop", task=named("pack of 1 runs")["id"])
+        assert any("left behind by its pack" in line for line in sweep.stdout)
+        with agent():
+            wait_for(lambda: all("step 10: val" in server.console({"id": each}) for each in (aborted, other)))
+            server.call("tasks.stop", task=aborted)
+            wait_for(lambda: "Stopped at step" in server.console({"id": aborted}))
+            (tmp_path / "hold").unlink()
+            output = sweep.stdout.read()
+        assert sweep.wait() == 1, output
+    packed = table(project)
+    assert [row["status"] for row in packed] == ["interrupted", "completed", "completed"]
+    assert named("pack of 2 runs")["status"] == "completed"
+    assert "last.pt" in folder_of(server, server.get("task", aborted)).namelist()
+    assert float(packed[1]["val_loss"]) == pytest.approx(server.scores(server.get("task", other))["val_loss"])
+    python(project, "sweep.py", "sweeps/two.yaml", "output.run_name=here", "--only", "seed=1")
+    assert only(table(project))["val_loss"] == packed[1]["val_loss"]

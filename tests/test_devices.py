@@ -6,9 +6,8 @@ import pytest
 import torch
 from ignite.engine import Events
 
-from in_process import configure, records, train
+from in_process import configure, records, train, with_handler
 from test_data import DYCK, MAJORITY, REVERSAL
-from test_training import with_handler
 from trainer import Trainer
 from training import metrics
 from training.batches import Batches

@@ -7,14 +7,14 @@ import torch
 import torch.nn.functional as F
 from ignite.engine import Events
 
-from in_process import configure, train
+from in_process import configure, outcome, resume, train, with_handler
 from models.lstm import Recurrent
 from models.ssm import SelectiveLayer, StateSpace, scan
 from support import python
 from test_data import DYCK, MAJORITY, REVERSAL, task_block
-from test_training import Interrupted, outcome, resume, with_handler
 from training import metrics
 from training.batches import Batches
+from training.errors import Interrupted
 from training.experiment import Experiment
 from trainite.answers import Answers
 from trainite.rendering import render

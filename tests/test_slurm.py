@@ -76,3 +76,27 @@ def test_a_search_with_options_and_then_a_new_test_length(tmp_path):
     arguments[1:-2] = tiny("data.test_lengths=[16, 20]")
     assert "2 completed runs lack a test length" in python(project, "sweep.py", *arguments).stdout
     assert all(row["test_20_loss"] for row in table(project))
+
+
+@needs_cluster
+def test_a_packed_job_is_requeued_whole_and_ends_as_runs_alone_do(tmp_path):
+    project = generate(tmp_path, "--feature", "gpu")
+    settings = tiny("trainer.max_steps=600", "trainer.eval_every_steps=50", "model.dropout=0.1")
+    with start(project, *settings, "--seeds", "0,1", "--executor", "slurm", "--pack", "2") as sweep:
+        wait_until(lambda: len(list(project.glob("outputs/*/*/last.pt"))) == 2 or sweep.poll() is not None)
+        assert not list(project.glob("outputs/*/*/result.json"))
+        jobs = json.loads((project / "outputs/.sweeps/seed/slurm-jobs.json").read_text())
+        (job,) = set(jobs.values())
+        subprocess.run(["scancel", "--signal=USR2", job], check=True)
+        logs = list(project.glob("outputs/*/*/output.log"))
+
+        def requeued_and_released():
+            subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], capture_output=True)
+            return all("Resuming from step" in log.read_text() for log in logs)
+
+        wait_until(requeued_and_released)
+        output = sweep.communicate(timeout=200)[0]
+    assert sweep.returncode == 0, output
+    python(project, "main.py", *settings, "seed=1", "output.run_name=alone")
+    packed = project / "outputs/softmax__counting" / list(jobs)[1]
+    assert weights(packed) == weights(next(project.glob("outputs/alone/*")))

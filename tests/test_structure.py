@@ -15,9 +15,9 @@ from trainite.rendering import TEMPLATES, render, template_paths
 from trainite.writing import write_files
 
 # Each may import those before it. The entry points, which are the other top-level files, may import anything.
-ORDER = ["formats", "config", "crasp", "tasks", "models", "training", "trainer", "sweeping", "analysis", "lm"]
+ORDER = ["formats", "config", "crasp", "tasks", "models", "training", "gpu", "trainer", "sweeping", "analysis", "lm"]
 MAY_IMPORT = {layer: set(ORDER[: place + 1]) for place, layer in enumerate(ORDER)}
-MAY_IMPORT["analysis"] -= {"tasks", "models", "trainer", "sweeping"}
+MAY_IMPORT["analysis"] -= {"tasks", "models", "gpu", "trainer", "sweeping"}
 MAY_IMPORT["tracking"] = {"formats", "config", "training", "tracking"}
 MAY_IMPORT["agents"] = MAY_IMPORT["sweeping"] | {"tracking", "agents"}  # it joins the two, as an entry point does
 SOURCES = {path: ast.parse((TEMPLATES / path).read_bytes()) for path in template_paths() if path.endswith(".py")}

@@ -16,45 +16,12 @@ from ignite.metrics import Accuracy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import trainer
-from in_process import configure, records, train
+from in_process import STATEFUL, configure, outcome, records, resume, train, with_handler
 from main import train as run
 from support import REPOSITORY, generate, python, result_of, run_folders, tiny
 from training import checkpoints, run_folder
 from training.errors import Interrupted, UserError
 from training.experiment import Experiment
-from training.settings import load_config
-
-# Everything that has state: dropout, random positions, a schedule, a curriculum, epochs that evaluations cut across.
-STATEFUL = {
-    "model": {"dropout": 0.1, "positions": "learned", "random_positions": True},
-    "data": {"train_size": 52, "curriculum": ["4-6"]},
-    "trainer": {"use_lr_scheduler": True, "warmup_steps": 4, "max_steps": 33, "log_every_steps": 4},
-}
-
-
-def resume(folder):
-    return run(Experiment(load_config(folder / "config.yaml")), folder)
-
-
-def outcome(folder):
-    """All that must be equal, bit for bit, between two runs."""
-    weights = [torch.load(folder / name, weights_only=True)["model"] for name in ("best.pt", "last.pt")]
-    return (
-        [{name: tensor.tolist() for name, tensor in each.items()} for each in weights],
-        (folder / "metrics.jsonl").read_text(),
-        result_of(folder) | {"seconds": None},
-    )
-
-
-def with_handler(monkeypatch, add):
-    """As if the user had added lines at the end of Trainer.__init__."""
-    original = trainer.Trainer.__init__
-
-    def __init__(self, *arguments):
-        original(self, *arguments)
-        add(self)
-
-    monkeypatch.setattr(trainer.Trainer, "__init__", __init__)
 
 
 def test_a_run_folder_holds_the_record(tmp_path):

@@ -11,7 +11,7 @@ import yaml
 from ignite.engine import Events
 
 import main
-from in_process import BASE, configure, records, train
+from in_process import BASE, configure, outcome, records, train, with_handler
 from models.transformer import Transformer
 from support import result_of
 from sweeping.grid import Slurm, Sweep, choose_sweep
@@ -19,7 +19,6 @@ from sweeping.plan import plan
 from sweeping.slurm import _log_folder, _options
 from sweeping.table import to_csv
 from test_data import DYCK, MAJORITY, task_block
-from test_training import outcome, with_handler
 from training import console, run_folder
 from training.errors import Interrupted, UserError
 from training.experiment import Experiment

@@ -60,10 +60,14 @@ def find_queue(name: str) -> str:
 
 
 def execute(work: Work, queue_name: str, queue_id: str) -> None:
+    dispatch(Dispatcher(work, queue_name, queue_id))
+
+
+def dispatch(dispatcher: "Dispatcher") -> None:
+    work = dispatcher.work
     for run in work.queue:
         if run.config.init_from:
             raise UserError(f"init_from={run.config.init_from} is a folder here, which agents lack. Sweep it locally.")
-    dispatcher = Dispatcher(work, queue_name, queue_id)
     try:
         while work.queue or dispatcher.submitted:
             dispatcher.submit_all()
@@ -120,8 +124,11 @@ class Dispatcher:
             transfer.send_folder(mirrored.task, run.folder)
             mirrored.close()
         self.submitted[mirrored.task.id] = Submitted(run)
-        online.call("tasks.enqueue", task=mirrored.task.id, queue=self.queue_id)
+        self.enqueue(mirrored.task.id)
         return True
+
+    def enqueue(self, task_id: str) -> None:
+        online.call("tasks.enqueue", task=task_id, queue=self.queue_id)
 
     def check_agents(self) -> None:
         queues: set[str] = set()

@@ -41,6 +41,14 @@ def run_task(task_id: str) -> int:
         return subprocess.call([sys.executable, PROJECT / "main.py"], env=environment())
     if task["status"] in ("completed", "published", "queued"):
         raise UserError(f"Task {task_id} is {task['status']}. Clone it, and run the clone.")
+    folder = begin(task)
+    with content.locked(folder):
+        return Job(folder).run()
+
+
+def begin(task: Task) -> Path:
+    """Marks the task as started, and returns its run's folder."""
+    task_id = task["id"]
     earlier_code = patiently(lambda: take_over(task))
     try:
         config = config_of(task)
@@ -54,8 +62,7 @@ def run_task(task_id: str) -> int:
     if changed:
         with console.logged_to(folder / "output.log", quiet=is_under_agent()):
             print(f"Warning: the run that this task was made from ran other code in {', '.join(changed)}.")
-    with content.locked(folder):
-        return Job(folder).run()
+    return folder
 
 
 def is_under_agent() -> bool:

@@ -9,10 +9,12 @@ OUR_REASONS = ("stopped", "interrupted")  # as when sync.py sends a sweep that i
 
 
 def is_pressed(task: MirrorTask) -> bool:
-    if not isinstance(task, online.ServerTask):
-        return False
+    return isinstance(task, online.ServerTask) and is_pressed_on(task.id)
+
+
+def is_pressed_on(task_id: str) -> bool:
     fields = ["status", "status_reason", "status_message"]
-    found = online.call("tasks.get_all", id=[task.id], only_fields=fields)["tasks"]
+    found = online.call("tasks.get_all", id=[task_id], only_fields=fields)["tasks"]
     if not found or found[0].get("status_reason") in OUR_REASONS:
         return False
     message = found[0].get("status_message")

@@ -19,6 +19,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from subprocess import PIPE, Popen
 
+from training.console import signals_of_thread  # % if gpu and clearml_agent
 from training.errors import UserError
 from training.run_folder import shown
 
@@ -131,6 +132,7 @@ class Follower:
         self.folder, self.sweep = folder, sweep
         self.mirror = Mirror(command, folder, sweep)
         self.screen = sys.stdout
+        self.packed = signals_of_thread.get()  # % if gpu and clearml_agent
         self.said = {"place", "warning"} if sweep and sweep != folder else set()  # a sweep speaks for its runs
         self.answered = threading.Event()
         self.thread = threading.Thread(target=self.supervise, daemon=True)
@@ -152,6 +154,11 @@ class Follower:
             # % if clearml_agent
             elif kind == "abort" and kind not in self.said and not mirror.ended.is_set():
                 self.say(kind, f"ClearML: {text}")
+                # % if gpu
+                if self.packed is not None:  # a real signal would stop its neighbours too
+                    self.packed.append(signal.SIGINT)
+                    continue
+                # % endif
                 signal.raise_signal(signal.SIGTERM if self.folder == self.sweep else signal.SIGINT)
             # % endif
             elif kind in ("fault", "problem"):

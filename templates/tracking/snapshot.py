@@ -34,9 +34,13 @@ def offer_code(run: RunMirror) -> None:
 
 
 def attach(task: online.ServerTask, config: Config) -> None:
-    address = store_snapshot(tuple(files_to_send(config)))
+    online.call("tasks.edit", task=task.id, force=True, script=script_for(files_to_send(config)))
+
+
+def script_for(files: list[Path]) -> dict[str, Any]:
+    address = store_snapshot(tuple(files))
     launcher = Path(__file__).with_name("launch.py").read_text(encoding="utf-8")
-    script = {
+    return {
         "binary": f"python{sys.version_info.major}.{sys.version_info.minor}",
         "repository": "",
         "working_dir": ".",
@@ -44,7 +48,6 @@ def attach(task: online.ServerTask, config: Config) -> None:
         "diff": launcher.replace('CODE = ""', f"CODE = {address!r}"),
         "requirements": {"pip": "\n".join(requirements())},
     }
-    online.call("tasks.edit", task=task.id, force=True, script=script)
 
 
 def files_to_send(config: Config) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import time  # % if gpu
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -117,6 +118,7 @@ class Checkpoints:
         self.experiment, self.parts, self.device = experiment, parts, experiment.device
         self.accelerator = None if self.device.type == "cpu" else torch.get_device_module(self.device)
         self.best_written: dict[str, Any] | None = None
+        self.saved_at = time.monotonic()  # % if gpu
 
     def before_closing(self, progress: Progress) -> None:
         """A run's last step is logged and validated out of turn. Extending the run takes that back."""
@@ -136,6 +138,7 @@ class Checkpoints:
         fields |= {"random": random_states, "metrics_size": metrics_size, "settings": _settings(self.experiment)}
         _write(self.last, states | fields | _belonging(self.experiment))
         self._write_best(progress)
+        self.saved_at = time.monotonic()  # % if gpu
 
     def _write_best(self, progress: Progress) -> None:
         if progress.best is not None and progress.best is not self.best_written:

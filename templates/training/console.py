@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextvars import ContextVar  # % if gpu
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
@@ -14,6 +15,10 @@ from tqdm import tqdm
 
 T = TypeVar("T")
 QUIET_SECONDS = 10  # the longest that slow work goes without a word
+# % if gpu
+# A thread cannot catch signals, so a pack of runs passes them on to each through this list.
+signals_of_thread: ContextVar[list[int] | None] = ContextVar("signals_of_thread", default=None)
+# % endif
 
 tqdm.set_lock(threading.RLock())  # its default is shared between processes, and leaks when a worker is stopped
 
@@ -73,6 +78,12 @@ def bar_options(quiet: bool) -> dict[str, Any]:
 @contextmanager
 def caught_signals() -> Iterator[list[int]]:
     """Collects Ctrl-C, SIGTERM and Slurm's SIGUSR2, to be acted on between steps."""
+    # % if gpu
+    passed_on = signals_of_thread.get()
+    if passed_on is not None:
+        yield passed_on
+        return
+    # % endif
     caught: list[int] = []
     names = ("SIGINT", "SIGTERM", "SIGUSR2") if threading.current_thread() is threading.main_thread() else ()
     numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]

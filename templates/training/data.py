@@ -10,6 +10,7 @@ from tasks.base import Task
 from tasks.examples import Examples
 from training import disjoint, limits
 from training.batches import CPU, Batch, Batches
+from training.batches_ahead import BatchesAhead  # % if gpu
 from training.errors import UserError
 from training.result import split_name
 from training.sampling import TRAIN_CHUNK, Source, sizes_of, stream
@@ -58,6 +59,11 @@ class Stage:
             if self._current and self.fixed is not None:  # its tokens are on the device already
                 there = self._current[1].on_device
                 examples = replace(examples, inputs=there.inputs, targets=there.targets)
+            # % if gpu
+            if self.config.trainer.capture:
+                self._current = index, BatchesAhead(examples, groups, self.device)
+                return self._current[1]
+            # % endif
             self._current = index, Batches(examples, groups, self.device, static=self.config.trainer.compile)
         return self._current[1]
 

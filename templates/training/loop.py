@@ -11,6 +11,8 @@ from training.batches import Batch
 from training.checkpoints import Checkpoints, Progress
 from training.data import Data
 
+SECONDS_BETWEEN_SAVES = 10  # with trainer.capture, where a save can take as long as the steps before it  # % if gpu
+
 
 class Trainable(Protocol):
     """What is needed of trainer.py's Trainer."""
@@ -47,6 +49,11 @@ def run_resumably(trainer: Trainable, interrupted: Callable[[], bool]) -> None:
         if engine.should_terminate or progress.step == total:
             return
         paused = interrupted()
+        # % if gpu
+        is_too_soon = time.monotonic() < trainer.checkpoints.saved_at + SECONDS_BETWEEN_SAVES
+        if trainer.data.config.trainer.capture and is_too_soon and not paused:
+            return
+        # % endif
         if paused or progress.validated_at == progress.step:
             trainer.checkpoints.save(progress)
         if paused:

@@ -50,7 +50,12 @@ def evaluating(experiment: Experiment) -> Iterator[None]:
 
 
 def score(evaluator: Engine, experiment: Experiment, examples: Examples) -> Scores:
-    batches = Batches(examples, examples.groups(experiment.config.data.eval_batch_tokens), experiment.device)
+    batch_tokens = experiment.config.data.eval_batch_tokens
+    # % if gpu
+    if experiment.config.trainer.capture and experiment.device.type == "cuda":
+        batch_tokens *= 8  # scoring is not captured, so it must be large batches that keep the GPU busy
+    # % endif
+    batches = Batches(examples, examples.groups(batch_tokens), experiment.device)
     non_finite: list[torch.Tensor] = []
 
     def count_non_finite(engine: Engine) -> None:

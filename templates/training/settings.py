@@ -113,6 +113,10 @@ def _explain(error: ValidationError, value: Any, key: str, model: type[BaseModel
             path.append(str(part))
             value = value.get(part)
     name = ".".join(path)
+    # % if not gpu
+    if fault["type"] == "extra_forbidden" and name == "trainer.capture":
+        return f"{name} needs code that this project lacks. Run: trainite add --feature gpu"
+    # % endif
     if fault["type"] == "extra_forbidden":
         return f'Unknown key "{name}". {suggest(name, (each for each in known if each != name))}'
     if fault["type"] == "missing":

@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -55,21 +55,31 @@ def _serve(connection: Connection, environment: dict[str, str], sweep_folder: Pa
             connection.send(attempt(connection.recv(), sweep_folder, train))
 
 
-class Worker:
-    def __init__(self, environment: dict[str, str], work: Work) -> None:
+class Child:
+    """A process that calls `serve` with its end of a pipe, and the arguments."""
+
+    def __init__(self, serve: Callable[..., None], *arguments: object) -> None:
         vars(sys.modules["__main__"]).setdefault("__spec__", None)  # spawning needs it, and IPython's %run drops it
         context = multiprocessing.get_context("spawn")  # neither CUDA nor OpenMP survives a fork
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs, environment, work.folder, work.train))
+        self.process = context.Process(target=serve, args=(theirs, *arguments))
         self.process.start()
         theirs.close()
+
+    def send(self, message: object) -> None:
+        with suppress(ConnectionError):  # its death shows when we wait for it
+            self.connection.send(message)
+
+
+class Worker(Child):
+    def __init__(self, environment: dict[str, str], work: Work) -> None:
+        super().__init__(_serve, environment, work.folder, work.train)
         self.environment = environment
         self.run: PlannedRun | None = None
 
     def start(self, run: PlannedRun) -> None:
         self.run = run
-        with suppress(ConnectionError):  # its death shows when we wait for it
-            self.connection.send(run)
+        self.send(run)
 
 
 def execute(work: Work, count: int | None) -> None:
@@ -94,7 +104,7 @@ def execute(work: Work, count: int | None) -> None:
                 if worker.connection in ready:
                     _collect(worker, work)
     finally:
-        _stop(list(workers.values()))
+        stop(list(workers.values()))
 
 
 def _collect(worker: Worker, work: Work) -> None:
@@ -108,13 +118,13 @@ def _collect(worker: Worker, work: Work) -> None:
             return
     except (EOFError, ConnectionError):
         worker.process.join()
-        _note_death(run, worker.process.exitcode or 0)
+        note_death(run, worker.process.exitcode or 0)
     if "CUDA_VISIBLE_DEVICES" in worker.environment and run.state().status == "failed":
-        _stop([worker])  # some CUDA errors would fail every later run in the same process
+        stop([worker])  # some CUDA errors would fail every later run in the same process
     work.ended(run)
 
 
-def _note_death(run: PlannedRun, status: int) -> None:
+def note_death(run: PlannedRun, status: int) -> None:
     cause = f"its worker exited with status {status}"
     if status < 0:
         cause = f"its worker was killed by {signal.Signals(-status).name}"
@@ -126,7 +136,7 @@ def _note_death(run: PlannedRun, status: int) -> None:
             print(f"The run stopped: {cause}.", file=log)
 
 
-def _stop(workers: list[Worker]) -> None:
+def stop(workers: Sequence[Child]) -> None:
     """Lets the runs save their checkpoints, unless that takes too long or Ctrl-C comes again."""
     try:
         for worker in workers:

@@ -32,13 +32,18 @@ def check_available() -> None:
 class Job:
     """What a node runs. A requeued job runs it again, which skips what has ended and resumes the rest."""
 
-    def __call__(self, runs: list[PlannedRun], sweep_folder: Path, train: Train) -> None:
+    at_once = 1
+
+    def carry_out(self, runs: list[PlannedRun], sweep_folder: Path, train: Train) -> None:
         from sweeping.worker import attempt
 
+        for run in runs:
+            while not attempt(run, sweep_folder, train):
+                time.sleep(5)
+
+    def __call__(self, runs: list[PlannedRun], sweep_folder: Path, train: Train) -> None:
         try:
-            for run in runs:
-                while not attempt(run, sweep_folder, train):
-                    time.sleep(5)
+            self.carry_out(runs, sweep_folder, train)
         except Interrupted as stop:  # the checkpoint is saved, and submitit's signal handlers are back
             if set(stop.signals) == {signal.SIGINT}:  # not Slurm's doing, so Slurm will not end the job
                 return
@@ -70,7 +75,7 @@ def _options(settings: Slurm) -> dict[str, str | int | bool]:
     return {name: value for name, value in options.items() if value is not False}
 
 
-def _submit(runs: list[PlannedRun], work: Work, settings: Slurm) -> dict[str, str]:
+def _submit(runs: list[PlannedRun], work: Work, settings: Slurm, job: Job) -> dict[str, str]:
     """Each run's job id."""
     from submitit import SlurmExecutor
     from submitit.core.utils import FailedJobError
@@ -92,13 +97,13 @@ def _submit(runs: list[PlannedRun], work: Work, settings: Slurm) -> dict[str, st
         ],
         additional_parameters=_options(settings),
     )
-    size = max(settings.runs_per_job, -(-len(runs) // MAX_ARRAY))
+    size = max(settings.runs_per_job, job.at_once, -(-len(runs) // MAX_ARRAY))
     groups = [runs[start : start + size] for start in range(0, len(runs), size)]
     try:
-        jobs = executor.map_array(Job(), groups, [work.folder] * len(groups), [work.train] * len(groups))
+        jobs = executor.map_array(job, groups, [work.folder] * len(groups), [work.train] * len(groups))
     except FailedJobError as error:
         raise UserError(f"Slurm refused the job array. Check `slurm:` in the sweep file.\n{error}") from None
-    return {run.run_id: job.job_id for job, group in zip(jobs, groups, strict=True) for run in group}
+    return {run.run_id: sent.job_id for sent, group in zip(jobs, groups, strict=True) for run in group}
 
 
 def _minutes(limit: int | str) -> int:
@@ -122,24 +127,25 @@ def _queued_jobs() -> set[str]:
     raise UserError(f"squeue keeps failing: {queue.stderr.strip()}\nThe jobs go on. Repeat the command to follow them.")
 
 
-def _jobs_for(runs: list[PlannedRun], work: Work, settings: Slurm) -> dict[str, str]:
+def _jobs_for(runs: list[PlannedRun], work: Work, settings: Slurm, job: Job) -> dict[str, str]:
     """Jobs outlive a lost connection. The same command then follows them instead of submitting them again."""
     ledger = work.folder / "slurm-jobs.json"
     with FileLock(work.folder / ".lock"):
         jobs = {}
         if ledger.exists():
             queued = _queued_jobs()
-            jobs = {run_id: job for run_id, job in json.loads(ledger.read_text()).items() if job in queued}
+            jobs = {run_id: job_id for run_id, job_id in json.loads(ledger.read_text()).items() if job_id in queued}
         new = [run for run in runs if run.run_id not in jobs]
         if new:
-            jobs |= _submit(new, work, settings)
+            jobs |= _submit(new, work, settings, job)
             run_folder.write(ledger, json.dumps(jobs).encode())
     logs = run_folder.shown(_log_folder(work.folder))
     print(f"Submitted {len(new)} runs to Slurm. Its logs are in {logs}.", flush=True)
     return jobs
 
 
-def execute(work: Work, settings: Slurm) -> None:
+def execute(work: Work, settings: Slurm, job: Job | None = None) -> None:
+    job = job or Job()
     waiting: list[tuple[PlannedRun, str]] = []
     started = time.monotonic()
     try:
@@ -147,14 +153,14 @@ def execute(work: Work, settings: Slurm) -> None:
             if work.queue:
                 runs = list(work.queue)
                 work.queue.clear()
-                jobs = _jobs_for(runs, work, settings)
+                jobs = _jobs_for(runs, work, settings, job)
                 waiting += [(run, jobs[run.run_id]) for run in runs]
             time.sleep(min(30, 1 + (time.monotonic() - started) / 60))
             queued = _queued_jobs()
-            for run, job in waiting:
-                if job not in queued:
+            for run, job_id in waiting:
+                if job_id not in queued:
                     work.ended(run)
-            waiting = [(run, job) for run, job in waiting if job in queued]
+            waiting = [(run, job_id) for run, job_id in waiting if job_id in queued]
     except KeyboardInterrupt:
-        subprocess.run(["scancel", *sorted({job for _, job in waiting})], check=False)
+        subprocess.run(["scancel", *sorted({job_id for _, job_id in waiting})], check=False)
         raise

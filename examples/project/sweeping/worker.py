@@ -17,9 +17,10 @@ from training.result import Result
 
 def attempt(run: PlannedRun, sweep_folder: Path, train: Train) -> bool:
     """Brings the run to an end, or scores it. Returns False, having done nothing, if another process has it."""
-    folder = run_folder.create(run.config, run.run_id)
+    if not run.folder.exists():
+        run_folder.create(run.config, run.run_id)
     try:
-        with run_folder.claim(folder):
+        with run_folder.claim(run.folder):
             if run.request:
                 from sweeping.rescoring import score_missing  # here, since it imports trainer.py, which may be broken
 

@@ -43,7 +43,11 @@ class Batches:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index: int) -> Batch:
-        examples, (width, tail, padded) = self.on_device[self.rows[index]], self.shapes[index]
+        return self.read(self.rows[index], self.shapes[index])
+
+    def read(self, rows: slice, shape: tuple[int, int, bool]) -> Batch:
+        examples = self.on_device[rows]
+        width, tail, padded = shape
         inputs = examples.read(examples.inputs, self.positions[:width], 0)
         at = examples.lengths[:, None] + (self.positions[:tail] - tail) if 2 * tail <= width else None
         targets = examples.read(examples.targets, self.positions[:width] if at is None else at, IGNORE)

@@ -13,8 +13,9 @@ class Interrupted(BaseException):
         self.signals = signals
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, MemoryError) or "can't allocate memory" in str(error) or "out of memory" in str(error)
+def is_out_of_memory(error: BaseException | str) -> bool:
+    text = f"{type(error).__name__}: {error}"
+    return any(sign in text for sign in ("MemoryError:", "can't allocate memory", "out of memory", "_ALLOC_FAILED"))
 
 
 def explain(error: BaseException) -> str | None:

@@ -1,0 +1,79 @@
+"""A stand-in for gpu/graphs.py that has a CUDA graph's habits, on the CPU.
+
+A capture computes nothing. A replay runs no Python of the step, keeps every number, and uses the same tensors.
+"""
+
+from contextlib import nullcontext
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from gpu.graphs import CannotCapture
+
+
+def tensors_in(value):
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def address(tensor):
+    return tensor.untyped_storage().data_ptr()
+
+
+class Recording(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+        self.before = {}  # the contents of what existed before the capture
+        self.made = {}
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        options = options or {}
+        if torch.Tag.data_dependent_output in operation.tags:
+            raise CannotCapture("CUDA refused it (operation not permitted when stream is capturing)")
+        given = tensors_in([arguments, options])
+        for tensor in given:
+            if address(tensor) not in self.made and address(tensor) not in self.before:
+                self.before[address(tensor)] = tensor.untyped_storage(), tensor.untyped_storage().clone()
+        output = operation(*arguments, **options)
+        if operation.is_view or torch.Tag.inplace_view in operation.tags or not tensors_in([given, output]):
+            return output
+        known = set(map(address, given))
+        fresh = [None if address(tensor) in known else tensor.detach() for tensor in tensors_in(output)]
+        self.made |= {address(tensor): tensor for tensor in fresh if tensor is not None}
+        pinned = torch.utils._pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, (arguments, options))
+        self.calls.append((operation, *pinned, fresh))
+        return output
+
+
+class GraphsOnTheCpu:
+    captures = replays = 0
+
+    def __init__(self, device):
+        pass
+
+    def on_stream(self):
+        return nullcontext()
+
+    def capture(self, function):
+        random_state = torch.get_rng_state()
+        recording = Recording()
+        try:
+            with recording:
+                outputs = function()
+        finally:
+            torch.set_rng_state(random_state)
+            for storage, contents in recording.before.values():
+                storage.copy_(contents)
+        for tensor in recording.made.values():
+            tensor.untyped_storage().fill_(255)
+        GraphsOnTheCpu.captures += 1
+
+        def replay():
+            GraphsOnTheCpu.replays += 1
+            for operation, arguments, options, fresh in recording.calls:
+                for place, value in zip(fresh, tensors_in(operation(*arguments, **options)), strict=True):
+                    if place is not None:
+                        place.copy_(value)
+
+        return replay, outputs

@@ -1,0 +1,5 @@
+- name: clearml-pack
+  summary: Send a sweep's runs to ClearML's agents several at a time
+  default: false
+  needs: [clearml, clearml-agent, gpu]
+  files: [agents/carrier.py, agents/packs.py]
