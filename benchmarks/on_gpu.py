@@ -74,7 +74,8 @@ def alone(project: Path) -> None:
             python(project, "main.py", *settings, threads=None)
             result = json.loads(next(Path(root).glob("*/*/result.json")).read_bytes())
         timings.append(Timing(result["seconds"], result["steps"]))
-    report("the default Dyck run alone, without stopping early", "6x", *timings, limit=bare_replay(project, {}, 1))
+    plain, captured = timings
+    report("the default Dyck run alone, without stopping early", "6x", plain, captured, bare_replay(project, {}, 1))
 
 
 def in_a_sweep(project: Path, name: str, target: str, settings: dict[str, Any], runs: int, workers: int) -> None:
