@@ -70,7 +70,7 @@ def agent_package(tmp_path_factory):
 
 @pytest.fixture
 def project(tmp_path):
-    project = generate(tmp_path, "--dataset", "dyck", "--logger", "clearml")
+    project = generate(tmp_path, "--dataset", "dyck", "--logger", "clearml", "--feature", "thresholds")
     with (project / "tasks/dyck.py").open("a") as file:
         file.write(HOLD)
     edit(project / "agents/executor.py", "POLL_SECONDS = 5", "POLL_SECONDS = 0.3")

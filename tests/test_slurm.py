@@ -61,7 +61,7 @@ def test_a_sweep_survives_a_requeue_and_a_cancelled_job(tmp_path):
 
 @needs_cluster
 def test_a_search_with_options_and_then_a_new_test_length(tmp_path):
-    project = generate(tmp_path)
+    project = generate(tmp_path, "--feature", "thresholds")
     search = {"key": "model.num_layers", "values": [1, 2, 3], "reaching": 0.01}
     options = {"exclusive": False, "job-name": "x"}
     (project / "100%j.yaml").write_text(json.dumps({"smallest": search, "slurm": {"options": options}}))

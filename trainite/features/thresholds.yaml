@@ -1,5 +1,6 @@
 - name: thresholds
   summary: Bisect for the smallest training set, width or depth that solves a task
+  default: false
   needs: [figures]
   files:
     - analysis/thresholds.py
