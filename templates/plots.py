@@ -31,8 +31,9 @@ def metric_of(table: pd.DataFrame) -> str:
 
 
 def by_length(table: pd.DataFrame) -> sns.FacetGrid:
-    """A panel for each problem and a line for each configuration."""
+    """A panel for each problem and a line for each configuration. The training lengths are shaded."""
     table = table.dropna(subset="length")
+    trained = table[table["split"] == "val"]
     table = table.drop_duplicates(["problem", "configuration", "seed", "length"], keep="last")  # a test split over val
     grid = sns.relplot(
         table,
@@ -53,13 +54,17 @@ def by_length(table: pd.DataFrame) -> sns.FacetGrid:
         height=2.1,
         aspect=1.2,
     )
-    for ax in grid.axes.flat:
+    for problem, ax in grid.axes_dict.items():
+        spans = trained.loc[trained["problem"] == problem, ["shortest", "longest"]].drop_duplicates()
+        if len(spans) == 1:
+            ax.axvspan(*spans.iloc[0], color="0.92", zorder=0)
         if table["length"].max() >= 4 * table["length"].min():
             ax.set_xscale("log", base=2)
             ax.xaxis.set_major_formatter(ScalarFormatter())
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     grid.set(ylim=(-0.04, 1.04))
-    grid.set_axis_labels("length", metric_of(table).replace("_", " "))
+    has_ranges = (table["shortest"] < table["longest"]).any()
+    grid.set_axis_labels("length (middle of range)" if has_ranges else "length", metric_of(table).replace("_", " "))
     return grid
 
 

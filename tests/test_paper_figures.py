@@ -50,6 +50,14 @@ def test_plots_py_averages_only_seeds(path):
     assert heights(grid.axes_dict["parity, k = 2"]) == [[1, 0.5625], [1, 0.6875]]
 
 
+def test_plots_py_shades_the_training_lengths_and_says_where_a_range_is_drawn(path):
+    grid = plots.by_length(load_table(write_table(path, [row({"train_lengths": "8-32"}, val=1, test_33_64=0.5)])))
+    (ax,) = grid.axes.flat
+    (shade,) = ax.patches
+    assert (shade.get_x(), shade.get_x() + shade.get_width()) == (8, 32)
+    assert ax.get_xlabel() == "length (middle of range)"
+
+
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_plots_py_draws_a_sweep_without_lengths_and_says_what_it_leaves_out(path, tmp_path):
     rows = [row({"train_lengths": "[]", "dataset": "$a_{", LR: lr / 100}, val=lr / 20, test=0.5) for lr in range(1, 12)]

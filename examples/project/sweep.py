@@ -14,7 +14,6 @@ from sweeping import (
 from sweeping.conduct import Conductor
 from sweeping.executor import Executor
 from sweeping.grid import MAX_PACK, Sweep, choose_sweep, parse_values
-from sweeping.search import Search, read_search
 from tracking import loggers
 from training import imports
 from training.cli import run_command
@@ -73,9 +72,6 @@ def main(
     if stray:
         raise UserError(f'--only takes key=value pairs, not "{stray}". Name the sweep file before it.')
     smallest = None
-    if sweep.smallest is not None:
-        smallest = read_search(sweep)
-        sweep = sweep.with_axis(smallest.key, smallest.values)  # so that every value is checked before any is tried
     if sweep.smallest is not None and smallest is None:
         raise UserError("`smallest:` needs code that this project lacks. Run: trainite add --feature thresholds")
     execute = None if dry_run else choose_executor(executor, sweep, workers, queue)
@@ -85,8 +81,6 @@ def main(
     pattern = {key: parse_values(key, text) for key, text in wanted.items()}
     runs = plan(sweep, pattern, here=executor == "local", reuse=True)
     conductor = Conductor(name, sweep.columns, runs, output_csv, retry_failed, rerun_stale, keep_stale)
-    if smallest:
-        conductor = Search(conductor, smallest)
     if execute is None:
         conductor.to_do(list_all=True)
         return 0

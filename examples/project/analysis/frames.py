@@ -1,7 +1,7 @@
 """Sweeps as tidy pandas frames."""
 
+from math import nan
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -21,16 +21,17 @@ Record = dict[str, Any]
 def load_table(*csv_paths: str | Path) -> pd.DataFrame:
     """A row for each run and split, with a column for each setting and each score. It reads sweep.csv by default.
 
-    `length` is the middle of the split's sizes. `problem` and `configuration` name all that differs between runs but
-    the seed. `chosen` says whether the configuration has the tuned settings that are best on `val`.
-    A run without scores has one row, for `val`.
+    `length` is midway between the split's `shortest` and `longest` size. `problem` and `configuration` name all that
+    differs between runs but the seed. `chosen` says whether the configuration has the tuned settings that are best on
+    `val`. A run without scores has one row, for `val`.
     """
     rows = []
     for run, record in _describe(csv_paths):
         for split in run.scores or ["val"]:
             span = run.trained if split == "val" else split_span(split)
-            length = fmean(span) if span else float("nan")
-            rows.append(record | {"split": split, "length": length} | run.scores_on(split))
+            shortest, longest = span or (nan, nan)
+            sizes = {"length": (shortest + longest) / 2, "shortest": shortest, "longest": longest}
+            rows.append(record | {"split": split} | sizes | run.scores_on(split))
     return pd.DataFrame(rows)
 
 

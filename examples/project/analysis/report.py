@@ -19,7 +19,6 @@ from analysis.results import TableRow
 from analysis.scorecard import add_scorecard
 from analysis.tables import build_table, paper_table
 from analysis.theories import read_theories
-from analysis.thresholds import add_thresholds
 from analysis.views import Planner, plan_views
 from analysis.webpage import webpage
 from training.errors import UserError
@@ -51,8 +50,6 @@ def write_report(
         if choices.x != "step":  # its splits and scores are not the table's
             _add_tables(output, runs, choices, suffix)
         with matplotlib.rc_context(STYLE):
-            if not choices.one_figure:
-                add_thresholds(output, paths, runs, choices)
             for view in views:
                 draw = draw_heatmaps if view.kind == "heatmap" else draw_lines
                 output.add_figures("Figures", view.name + suffix, draw(view))
