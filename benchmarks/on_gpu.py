@@ -62,7 +62,8 @@ def report(name: str, target: str, plain: Timing, captured: Timing, limit: float
     def shown(timing: Timing) -> str:
         return f"{timing.seconds:.2f} s a run, {timing.milliseconds:.2f} ms a step"
 
-    row(name, target, shown(captured), shown(plain), f"{plain.seconds / captured.seconds:.1f}x")
+    ratio = plain.milliseconds / captured.milliseconds  # by the step, since seeds stop at different steps
+    row(name, target, shown(captured), shown(plain), f"{ratio:.1f}x")
     row("the same, against a bare replay", "70%", "", f"{limit:.2f} ms a step", f"{limit / captured.milliseconds:.0%}")
 
 

@@ -153,7 +153,7 @@ def choose_executor(name: str, sweep: Sweep, workers: int | None, queue: str) ->
             # % endif
         return partial(executor.execute, queue_name=queue, queue_id=executor.find_queue(queue))
     # % endif
-    feature = name.replace("clearml", "clearml-agent")
+    feature = name.replace("clearml", "clearml-pack" if sweep.pack > 1 else "clearml-agent")
     raise UserError(f"--executor {name} needs code that this project lacks. Run: trainite add --feature {feature}")
 
 

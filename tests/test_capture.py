@@ -1,5 +1,7 @@
 """trainer.capture. Each test runs with the stand-in of graphs_on_the_cpu.py, and with real graphs if there is a GPU."""
 
+import functools
+import gc
 import itertools
 import os
 import random
@@ -16,6 +18,7 @@ import trainer
 from gpu import step
 from gpu.graphs import Graphs
 from gpu.operations import Operations
+from gpu.reading import Reading
 from graphs_on_the_cpu import GraphsOnTheCpu
 from in_process import STATEFUL, configure, outcome, records, resume, train, with_handler
 from test_data import DYCK, MAJORITY, ONES, REVERSAL
@@ -172,6 +175,24 @@ def test_a_constant_edit_is_captured(bench, monkeypatch):
     assert (bench.compare(), bench.replays) == ("", 17)
 
 
+def test_code_that_the_garbage_collector_runs_is_no_part_of_the_step(bench, monkeypatch):
+    class Litter:
+        def __init__(self):
+            self.cycle = self
+
+        def __del__(self):
+            print(end="")
+
+    def of_calls(self):
+        gc.collect(0)  # so that the next collection comes well inside the step
+        Litter()
+        return original(self)
+
+    original = Reading.of_calls
+    monkeypatch.setattr(Reading, "of_calls", of_calls)
+    assert (bench.compare(), bench.replays) == ("", 17)
+
+
 def test_a_changing_tensor_is_captured(bench, monkeypatch):
     def add(self):
         self.weight = torch.ones((), device=self.device)
@@ -212,7 +233,13 @@ def test_each_value_of_a_further_argument_has_its_own_graph(bench, monkeypatch):
 LATE = {"weight": 1.0}
 late_weight = 1.0
 HISTORY = []
+HOOKS = []
 COUNTER = itertools.count()
+
+
+@functools.cache
+def cached_weight():
+    return 2.0
 
 
 class Knob:
@@ -221,6 +248,10 @@ class Knob:
     @property
     def doubled(self):
         return 2 * self.weight
+
+
+def flip(tensor):
+    tensor.neg_()
 
 
 def closure_pair():
@@ -238,13 +269,16 @@ def closure_pair():
     [
         (lambda self, loss: loss * (0.1 if self.progress.step > 12 else 1), "self.progress.step, which changes"),
         (lambda self, loss: loss * (0.1 if self.engine.state.iteration > 12 else 1), "state.iteration, which changes"),
-        (lambda self, loss: loss * (0.1 if random.random() < 0.1 else 1), "random.random, whose effects"),
-        (lambda self, loss: loss * (0.1 if numpy.random.rand() < 0.1 else 1), "numpy.random.rand, whose effects"),
-        (lambda self, loss: loss * (time.time() > 0), "time.time, whose effects"),
-        (lambda self, loss: loss * (next(COUNTER) >= 0), "COUNTER, whose effects"),
+        (lambda self, loss: loss * (0.1 if random.random() < 0.1 else 1), "random.random, whose state"),
+        (lambda self, loss: loss * (0.1 if numpy.random.rand() < 0.1 else 1), "numpy.random.rand, whose state"),
+        (lambda self, loss: loss * (time.time() > 0), "time.time, whose state"),
+        (lambda self, loss: loss * (next(COUNTER) >= 0), "COUNTER, whose state"),
         (lambda self, loss: loss * len(os.environ["OMP_NUM_THREADS"]), "os.environ"),
         (lambda self, loss: HISTORY.append(loss.detach()) or loss, "HISTORY, which changes"),
-        (lambda self, loss: print(end="") or loss, "print, whose effects"),
+        (lambda self, loss: print(end="") or loss, "print, whose state"),
+        (lambda self, loss: loss * getattr(self, "ab" + str(1), 1), "without naming them (getattr)"),
+        (lambda self, loss: loss * vars(self.config)["warmup_steps"], "without naming them (vars)"),
+        (lambda self, loss: loss * cached_weight(), "cached_weight, whose cache"),
         (lambda self, loss: loss * (2 if loss > 0.6 else 1), "test_capture.py, line"),
         (lambda self, loss: loss + loss[None][loss[None] > 0.6].sum(), "reads a value back"),
         (lambda self, loss: loss * torch.tensor(2.0, device=self.device), "makes a tensor of a Python value"),
@@ -275,24 +309,38 @@ def test_a_step_that_cannot_be_replayed_is_not_and_says_why(bench, monkeypatch, 
         (None, lambda self: self.model.norm.register_forward_hook(lambda _, given, x: x * 2)),
         (None, lambda self: self.optimizer.param_groups[0].update(weight_decay=5.0)),
         (None, lambda self: self.optimizer.state.clear()),
-        (None, lambda self: self.optimizer.zero_grad()),
+        (lambda self, loss: loss * self.one.scale, lambda self: setattr(self.one, "scale", 0.1)),
+        (None, lambda self: self.optimizer.register_step_post_hook(lambda *_: self.parameters[0].data.mul_(0.5))),
+        (None, lambda self: self.parameters[0].register_post_accumulate_grad_hook(lambda each: flip(each.grad))),
+        (None, lambda self: HOOKS.append(nn.modules.module.register_module_forward_hook(lambda *call: call[2] * 0.9))),
         ("closure", None),
     ],
     ids=[
         *("item", "global", "property", "class", "getattr", "new_tensor", "dropout", "epsilon", "frozen", "data"),
-        *("gradient_hook", "forward_hook", "weight_decay", "optimizer_state", "gradients", "closure"),
+        *("gradient_hook", "forward_hook", "weight_decay", "optimizer_state"),
+        *("of_a_tensor", "step_hook", "accumulation_hook", "global_hook", "closure"),
     ],
 )
-def test_a_value_that_a_handler_changes_later_is_noticed_at_the_next_step(bench, monkeypatch, edit, change):
+def test_a_value_that_a_handler_changes_later_is_noticed_at_the_next_step(bench, monkeypatch, request, edit, change):
     edits = {}
 
+    def remove_hooks():
+        while HOOKS:
+            HOOKS.pop().remove()
+
+    def add(self):
+        self.knob, self.one = Knob(), torch.ones((), device=self.device)
+        self.one.scale = 1.0
+
     def reset():
+        remove_hooks()
         monkeypatch.setitem(LATE, "weight", 1.0)
         monkeypatch.setitem(globals(), "late_weight", 1.0)
         monkeypatch.setattr(Knob, "weight", 1.0)
         edits["loss"], edits["change"] = closure_pair() if edit == "closure" else (edit, change)
 
-    with_handler(monkeypatch, lambda self: vars(self).update(knob=Knob(), one=torch.ones((), device=self.device)))
+    request.addfinalizer(remove_hooks)
+    with_handler(monkeypatch, add)
     if edit:
         edit_loss(monkeypatch, lambda self, loss: edits["loss"](self, loss))
     at_step(monkeypatch, 12, lambda self: edits["change"](self))
@@ -332,22 +380,74 @@ def test_other_optimizers_fall_back_where_they_must(bench, optimizer, cause):
     assert cause in bench.compare(SCHEDULE | {"optimizer": optimizer})
 
 
-def test_a_value_that_the_watch_misses_fails_the_run_at_the_next_audit(bench, monkeypatch):
-    name = "".join(["hid", "den"])
+@pytest.mark.parametrize("kind", ["number", "tensor"])
+def test_a_value_that_the_watch_misses_fails_the_run_at_the_next_audit(bench, monkeypatch, kind):
+    def hide(self, value):
+        torch.hidden = value if kind == "number" else torch.full((), value, device=self.device)
+
     monkeypatch.setattr(step, "FIRST_AUDIT", 15)
-    with_handler(monkeypatch, lambda self: setattr(self, name, 1.0))
-    edit_loss(monkeypatch, lambda self, loss: loss * getattr(self, name))
+    monkeypatch.setattr(torch, "hidden", None, raising=False)
+    with_handler(monkeypatch, lambda self: hide(self, 1.0))
+    edit_loss(monkeypatch, lambda self, loss: loss * torch.hidden)
     assert (bench.compare(), bench.replays) == ("", 16)
-    at_step(monkeypatch, 12, lambda self: setattr(self, name, 0.1))
+    at_step(monkeypatch, 12, lambda self: hide(self, 0.1))
     _, result = bench.train(CAPTURE)
     assert (result["status"], result["steps"]) == ("failed", 14)
     assert "trainer.capture=false" in result["error"]
 
 
-def test_a_capture_that_is_refused_loses_no_step(bench, monkeypatch):
+def test_a_capture_that_is_refused_loses_no_step_and_leaves_no_gradient(bench, monkeypatch):
+    def update(self, batch):
+        loss = self.loss(batch)
+        loss.backward()
+        loss.item()
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return loss.detach()
+
     monkeypatch.setattr("gpu.operations.WAITING", set())
-    edit_loss(monkeypatch, lambda self, loss: loss * (loss.item() > 0))
+    monkeypatch.setattr(trainer.Trainer, "update", update)
     assert "CUDA refused it" in bench.compare({"model.dropout": 0.3, "data.train_lengths": [10]})
+
+
+# Gradients that outlive a step
+
+TWO_WIDTHS = {"data.train_lengths": ["20-100"], "model.num_layers": 1, "trainer.max_steps": 30}
+
+
+@pytest.mark.parametrize("set_to_none", [True, False])
+def test_gradients_accumulated_over_shapes_are_captured_only_if_they_stay_in_place(bench, monkeypatch, set_to_none):
+    def update(self, batch):
+        loss = self.loss(batch)
+        loss.backward()
+        return loss.detach()
+
+    def add(self):
+        @self.engine.on(Events.ITERATION_COMPLETED(every=5))
+        def apply():
+            self.optimizer.step()
+            self.optimizer.zero_grad(set_to_none)
+
+    monkeypatch.setattr(trainer.Trainer, "update", update)
+    with_handler(monkeypatch, add)
+    assert bool(bench.compare(TWO_WIDTHS)) == set_to_none
+    assert set_to_none or bench.captures == 2
+
+
+@pytest.mark.parametrize("zeroed_in", ["handler", "step"])
+def test_a_parameter_outside_the_model_goes_on_learning(bench, monkeypatch, zeroed_in):
+    def add(self):
+        self.offset = torch.ones((), device=self.device, requires_grad=True)
+        optimizer = torch.optim.SGD([self.offset], 0.02)
+        self.engine.on(Events.ITERATION_COMPLETED)(lambda: optimizer.step())
+        if zeroed_in == "handler":
+            self.engine.on(Events.ITERATION_COMPLETED)(lambda: optimizer.zero_grad())
+        self.zero = functools.partial(setattr, self.offset, "grad", None) if zeroed_in == "step" else int
+
+    monkeypatch.setattr(step, "FIRST_AUDIT", 8)
+    with_handler(monkeypatch, add)
+    edit_loss(monkeypatch, lambda self, loss: (self.zero(), loss + self.offset**2)[1])
+    assert (bench.compare(TWO_WIDTHS), bench.captures) == ("", 2)
 
 
 # Without graphs

@@ -89,6 +89,20 @@ def test_a_pack_backs_off_when_memory_runs_out(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_run_that_another_worker_crowds_out_gets_the_whole_machine(tmp_path):
+    fault = """seed == 0 and not os.path.exists("tried"):
+                open("tried", "w").close()
+                raise MemoryError
+            while seed == 1 and not os.path.exists("tried"):
+                time.sleep(0.1)"""
+    project = project_with(tmp_path, TRACE + FAULTS % fault)
+    arguments = [*tiny(*SETTINGS, "trainer.max_steps=200"), "--seeds", "0,1", "--workers", "2", "--pack", "2"]
+    python(project, "sweep.py", *arguments)
+    order = (project / "trace").read_text().splitlines()
+    assert order.index("1 200") < order.index("0 30")
+
+
+@pytest.mark.slow
 def test_a_run_that_fails_or_kills_its_process_does_not_take_its_neighbours_along(tmp_path):
     fault = "seed == 1: os.kill(os.getpid(), 9)\n            assert seed != 2"
     project = project_with(tmp_path, FAULTS % fault)

@@ -110,7 +110,7 @@ def choose_executor(name: str, sweep: Sweep, workers: int | None, queue: str) ->
 
         slurm.check_available()
         return partial(slurm.execute, settings=sweep.slurm)
-    feature = name.replace("clearml", "clearml-agent")
+    feature = name.replace("clearml", "clearml-pack" if sweep.pack > 1 else "clearml-agent")
     raise UserError(f"--executor {name} needs code that this project lacks. Run: trainite add --feature {feature}")
 
 

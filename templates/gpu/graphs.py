@@ -1,12 +1,15 @@
 """CUDA graphs. A graph records the kernels that a function launches, and a replay launches them all again at once."""
 
 import gc
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import torch
+
+from training.errors import is_out_of_memory
 
 
 class CannotCapture(Exception):
@@ -16,6 +19,30 @@ class CannotCapture(Exception):
 @cache
 def _side_stream(index: int) -> torch.cuda.Stream:
     return torch.cuda.Stream(index)
+
+
+@contextmanager
+def garbage_kept() -> Iterator[None]:
+    """Collecting it can run any code, at any moment."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@contextmanager
+def _waiting_refused() -> Iterator[None]:
+    """Waiting for the GPU would spoil a capture and leak its memory, so torch raises instead."""
+    mode = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode(mode)
 
 
 class Graphs:
@@ -47,17 +74,18 @@ class Graphs:
         graph = torch.cuda.CUDAGraph()
         generator = torch.cuda.default_generators[self.index]
         spare = generator.clone_state()
-        gc.disable()  # destroying another graph would end the capture
+        torch.cuda.empty_cache()  # during a capture, cached memory cannot be given back
         try:
-            # Unlike torch.cuda.graph, this does not wait for the other runs on the GPU, and lets their threads wait.
-            graph.capture_begin(pool=self.pool, capture_error_mode="thread_local")
-            try:
-                outputs = function()
-            finally:
-                graph.capture_end()
+            with garbage_kept(), _waiting_refused():
+                # Unlike torch.cuda.graph's default, this mode lets the threads of other runs wait for the GPU.
+                graph.capture_begin(pool=self.pool, capture_error_mode="thread_local")
+                try:
+                    outputs = function()
+                finally:
+                    graph.capture_end()
         except RuntimeError as error:
             generator.graphsafe_set_state(spare)  # the old state may think that it is still being captured
+            if is_out_of_memory(error):  # a pack makes room, and tries again
+                raise
             raise CannotCapture(f"CUDA refused it ({str(error).splitlines()[0]})") from error
-        finally:
-            gc.enable()
         return graph.replay, outputs

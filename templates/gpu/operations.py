@@ -18,7 +18,10 @@ class Operations(TorchDispatchMode):
     def __init__(self, device: torch.device) -> None:
         super().__init__()
         self.device = device
-        self.seen: list[str] = []  # each with the shapes and Python numbers that it was given
+        self.seen: list[str] = []  # each with its Python numbers, its shapes, and the addresses of older tensors
+        self.read: dict[int, Tensor] = {}  # the tensors that existed before the step, by address
+        self.leaves: dict[int, Tensor] = {}  # those that get a gradient, by id
+        self.made: set[int] = set()
         self.obstacle = ""  # the first thing that no graph can do
 
     def __torch_dispatch__(self, operation: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
@@ -26,15 +29,30 @@ class Operations(TorchDispatchMode):
         output = operation(*arguments, **options)
         given = _flat([*arguments, *options.values()])
         numbers = [each for each in given if isinstance(each, int | float)]
-        shapes = [each.shape for each in given if isinstance(each, Tensor)]
-        self.seen.append(f"{operation} {numbers} {shapes}")
+        tensors = [self.describe(each) for each in given if isinstance(each, Tensor)]
+        self.seen.append(f"{operation} {numbers} {tensors}")
+        for each in _flat([output]):
+            if isinstance(each, Tensor) and address(each) not in self.read:
+                self.made.add(address(each))
         if not self.obstacle:
             self.obstacle = self.obstacle_in(operation, given, output)
         return output
 
+    def describe(self, tensor: Tensor) -> object:
+        place = address(tensor)
+        if place in self.made:
+            return tensor.shape
+        if place not in self.read:
+            self.read[place] = tensor.detach()
+        if gets_a_gradient(tensor):
+            self.leaves[id(tensor)] = tensor
+        return tensor.shape, place
+
     def obstacle_in(self, operation: Any, given: list[Any], output: Any) -> str:
         if _waits(operation, given):
             return f"{_place()} reads a value back from the GPU ({operation})"
+        if any(isinstance(each, Tensor) and each.layout != torch.strided for each in given):
+            return f"{_place()} uses a sparse tensor"
         if any(isinstance(each, torch.Generator) for each in given):
             return f"{_place()} draws from a generator of its own"
         if operation is torch.ops.aten.lift_fresh.default:
@@ -46,6 +64,18 @@ class Operations(TorchDispatchMode):
             if isinstance(each, Tensor) and each.device.type != self.device.type:
                 return f"{_place()} uses a tensor that is not on the GPU ({operation})"
         return ""
+
+
+def address(tensor: Tensor) -> int:
+    """Of its memory, which its views share."""
+    if tensor.layout != torch.strided:
+        return id(tensor)
+    return tensor.untyped_storage().data_ptr()
+
+
+def gets_a_gradient(tensor: Tensor) -> bool:
+    is_view_of_one = tensor._base is not None and tensor._base.requires_grad  # asking such a view more may raise
+    return tensor.requires_grad and not is_view_of_one and tensor.is_leaf
 
 
 def _flat(values: Iterable[Any]) -> list[Any]:

@@ -1,10 +1,13 @@
 """Which of the project's functions a step calls, and the names that they mention."""
 
 import dis
+import linecache
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
@@ -14,6 +17,8 @@ from training.imports import is_library
 
 # What an operator or a statement calls without naming it
 IMPLIED = ("__call__", "__getitem__", "__setitem__", "__getattr__", "__iter__", "__contains__", "__len__", "__float__")
+# With these a function can use attributes that it does not name.
+LOOKUPS = {"getattr", "setattr", "hasattr", "attrgetter", "vars", "__dict__", "asdict", "astuple", "model_dump"}
 
 
 @dataclass
@@ -24,8 +29,8 @@ class Reading:
     arguments: list[tuple[str, Any]] = field(default_factory=list)  # of each call
     variables: list[tuple[dict[str, Any], str]] = field(default_factory=list)  # where each is looked up, and its name
     attributes: set[str] = field(default_factory=lambda: set(IMPLIED))  # of any object
-    texts: set[str] = field(default_factory=set)  # which getattr may take for the name of an attribute
-    may_be_absent: set[str] = field(default_factory=set)  # those of them in functions that use getattr or hasattr
+    may_be_absent: set[str] = field(default_factory=set)  # those that getattr and its like are given
+    obstacle: str = ""
 
     @contextmanager
     def of_calls(self) -> Iterator[None]:
@@ -57,10 +62,16 @@ class Reading:
                 self.variables.append((frame.f_builtins if is_builtin else frame.f_globals, name))
             elif instruction.opcode in dis.hasname:
                 self.attributes.add(name)
-        texts = {constant for constant in frame.f_code.co_consts if isinstance(constant, str)}
-        self.texts |= texts
-        if {"getattr", "hasattr"} & set(frame.f_code.co_names):
-            self.may_be_absent |= texts
+            if instruction.opcode in dis.hasname and name in LOOKUPS and instruction.positions:
+                self.note_lookup(frame.f_code.co_filename, instruction.positions.lineno or 0, name)
+
+    def note_lookup(self, file: str, number: int, function: str) -> None:
+        line = linecache.getline(file, number)
+        names = re.findall(rf"""\b{function}\([^,]+, *["'](\w+)["'] *[,)]""", line)
+        self.may_be_absent.update(names)
+        self.attributes.update(names)
+        if not names or len(names) < line.count(function):
+            self.obstacle = f"{Path(file).name}, line {number}, reaches attributes without naming them ({function})"
 
 
 def is_the_users(variables: dict[str, Any]) -> bool:

@@ -5,8 +5,6 @@ A replay runs no Python. Where that could change a result, one line says why, an
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
-from operator import attrgetter, is_
 from typing import Any
 
 import torch
@@ -14,7 +12,8 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from gpu.graphs import CannotCapture, Graphs
+from gpu.gradients import Gradients
+from gpu.graphs import CannotCapture, Graphs, garbage_kept
 from gpu.learning_rates import LearningRates
 from gpu.operations import Operations
 from gpu.reading import Reading
@@ -42,11 +41,13 @@ class Shape:
         self.arguments = tree_map_only(Tensor, _compact_copy, arguments)  # a graph reads the same memory each time
         self.leaves = tree_leaves(self.arguments)
         self.steps = 0
-        self.operations: list[str] = []
+        self.operations: Operations | None = None  # it also keeps alive the tensors that the graph reads
+        self.parameters: list[Tensor] = []
         self.watch: Watch | None = None
         self.replay: Callable[[], None] | None = None
         self.outputs: Any = None
-        self.gradients: list[Tensor | None] = []
+        self.gradients_before = Gradients([])  # what the graph counts on
+        self.gradients_after = Gradients([])
 
     def load(self, leaves: list[Any]) -> None:
         for ours, given in zip(self.leaves, leaves, strict=True):
@@ -59,7 +60,6 @@ class CapturedStep:
         self.update = update
         self.experiment = experiment
         self.learning_rates = LearningRates(experiment.optimizer, experiment.device)
-        self.gradients: list[Tensor | None] = []  # as the last step left them
         self.shapes: list[Shape] = []
         self.graphs: Graphs | None = None
         try:
@@ -78,16 +78,24 @@ class CapturedStep:
 
     def step(self, graphs: Graphs, arguments: tuple[Any, ...]) -> Any:
         self.learning_rates.check()
-        if not all(map(is_, self.current_gradients(), self.gradients)):
-            raise CannotCapture("the gradients are replaced between steps")
         shape = self.shape_of(arguments)
         if shape is None:
             self.say(f"only {MAX_SHAPES} forms of the step's arguments are captured. Others are only slower.")
-            outputs = self.in_python(tree_map_only(Tensor, _compact_copy, arguments))
-        else:
-            outputs = self.step_of_shape(graphs, shape)
-        self.gradients = self.current_gradients()
-        return outputs
+            return self.in_python(tree_map_only(Tensor, _compact_copy, arguments))
+        shape.steps += 1
+        if shape.watch:
+            shape.watch.check()
+        shape.gradients_before.check()
+        if shape.steps <= WARM_UPS or shape.steps % AUDIT_EVERY == FIRST_AUDIT:
+            with graphs.on_stream():
+                return self.in_python(shape.arguments) if shape.steps == 1 else self.examine(shape)
+        if shape.replay is None:
+            shape.replay = self.capture(graphs, shape)
+        shape.replay()
+        shape.gradients_after.put_in_place()
+        if isinstance(shape.outputs, Tensor):  # the usual case, and much faster
+            return shape.outputs.clone()
+        return tree_map_only(Tensor, torch.clone, shape.outputs)
 
     def shape_of(self, arguments: tuple[Any, ...]) -> Shape | None:
         leaves = tree_leaves(arguments)
@@ -101,62 +109,54 @@ class CapturedStep:
         self.shapes.append(Shape(form, arguments))
         return self.shapes[-1]
 
-    def step_of_shape(self, graphs: Graphs, shape: Shape) -> Any:
-        shape.steps += 1
-        if shape.watch:
-            shape.watch.check()
-        if shape.steps <= WARM_UPS or shape.steps % AUDIT_EVERY == FIRST_AUDIT:
-            with graphs.on_stream():
-                return self.in_python(shape.arguments) if shape.steps == 1 else self.examine(shape)
-        if shape.replay is None:
-            with graphs.on_stream(), _capturable(self.experiment.optimizer):
-                shape.replay, shape.outputs = graphs.capture(lambda: self.in_python(shape.arguments))
-            shape.gradients = self.gradients = self.current_gradients()
-        shape.replay()
-        if not all(map(is_, shape.gradients, self.gradients)):  # for handlers that look at them
-            for parameter, gradient in zip(self.parameters, shape.gradients, strict=True):
-                parameter.grad = gradient
-        if isinstance(shape.outputs, Tensor):  # the usual case, and much faster
-            return shape.outputs.clone()
-        return tree_map_only(Tensor, torch.clone, shape.outputs)
-
     def examine(self, shape: Shape) -> Any:
         """An ordinary step, which shows whether a replay would do the same."""
         reading = Reading()
         operations = Operations(self.experiment.device)
-        with operations, nullcontext() if shape.watch else reading.of_calls():
+        gradients = Gradients(shape.parameters)
+        with garbage_kept(), operations, nullcontext() if shape.watch else reading.of_calls():
             outputs = self.in_python(shape.arguments)
-        if shape.replay and operations.seen != shape.operations:
+        shape.operations = shape.operations or operations
+        is_the_same = operations.seen == shape.operations.seen
+        if shape.replay and not is_the_same:
             raise UserError(
                 "The step has changed since it was captured, so this run may not have followed your code. "
                 "It reads a Python value that gpu/watching.py cannot see. Start it anew with trainer.capture=false."
             )
         try:
-            if operations.obstacle:
-                raise CannotCapture(operations.obstacle)
-            shape.watch = shape.watch or Watch(self.update, reading)
+            if operations.obstacle or reading.obstacle:
+                raise CannotCapture(operations.obstacle or reading.obstacle)
+            if shape.watch is None:
+                shape.parameters = self.parameters_with(operations)
+                shape.watch = Watch(self.update, reading, shape.parameters)
             shape.watch.check()
-            shape.operations = shape.operations or operations.seen
-            if operations.seen != shape.operations:
-                raise CannotCapture("its operations differ from one step to the next")
+            if not is_the_same:
+                raise CannotCapture("its operations, or the tensors that they read, differ from one step to the next")
         except CannotCapture as reason:
             self.give_up(reason)
+        if shape.replay is None:
+            gradients.keep_needed(operations.read)
+            shape.gradients_before = gradients
         return outputs
+
+    def parameters_with(self, operations: Operations) -> list[Tensor]:
+        """The model's, and any others that the step trains."""
+        return list(dict.fromkeys([*self.experiment.model.parameters(), *operations.leaves.values()]))
+
+    def capture(self, graphs: Graphs, shape: Shape) -> Callable[[], None]:
+        gradients = Gradients(shape.parameters)
+        try:
+            with graphs.on_stream(), _capturable(self.experiment.optimizer):
+                replay, shape.outputs = graphs.capture(lambda: self.in_python(shape.arguments))
+        except CannotCapture:
+            gradients.put_in_place()  # the capture's own were never computed
+            raise
+        shape.gradients_after = gradients.replaced()
+        return replay
 
     def in_python(self, arguments: tuple[Any, ...]) -> Any:
         with _as_in_a_capture():
             return self.update(*arguments)
-
-    @cached_property
-    def parameters(self) -> list[Tensor]:
-        """Found at the first step, since the trainer may give the optimizer more than the model's."""
-        parameters: list[Tensor] = list(self.experiment.model.parameters())
-        for group in self.experiment.optimizer.param_groups:
-            parameters += group["params"]
-        return list(dict.fromkeys(parameters))
-
-    def current_gradients(self) -> list[Tensor | None]:
-        return list(map(attrgetter("grad"), self.parameters))
 
     def give_up(self, reason: CannotCapture) -> None:
         self.graphs = None

@@ -5,6 +5,8 @@ of a layer or an optimizer. What may change where it cannot look, as a clock or 
 """
 
 import builtins
+import re
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
@@ -18,8 +20,10 @@ from typing import Any
 import numpy
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from gpu.graphs import CannotCapture
+from gpu.operations import gets_a_gradient
 from gpu.reading import IMPLIED, Reading, is_the_users
 
 ABSENT = object()
@@ -32,6 +36,9 @@ TRUSTED |= {"abc", "typing", "dataclasses", "pydantic"}
 UNTRUSTED = (builtins.print, builtins.open, builtins.input, builtins.eval, builtins.exec, builtins.globals)
 OF_A_LAYER = {"forward", "_modules", "_parameters", "_buffers"}
 OF_A_LAYER |= {"_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"}
+OF_AN_OPTIMIZER = {"step", "_optimizer_step_pre_hooks", "_optimizer_step_post_hooks"}
+OF_A_PARAMETER = ("requires_grad", "_backward_hooks", "_post_accumulate_grad_hooks")
+GLOBAL_HOOKS = re.compile(r"_global_(forward|backward|optimizer)_(pre_|post_)?hooks")
 
 
 class Probes:
@@ -66,7 +73,7 @@ class Probes:
 
 
 class Watch:
-    def __init__(self, step: Callable[..., Any], reading: Reading) -> None:
+    def __init__(self, step: Callable[..., Any], reading: Reading, parameters: list[Tensor]) -> None:
         self.reading = reading
         self.sizes = Probes(len, by_identity=False)
         self.sets = Probes(frozenset, by_identity=False)
@@ -75,13 +82,19 @@ class Watch:
         self.others = Probes(call)
         self.visited: dict[int, Any] = {}
         self.waiting = deque([*reading.arguments, ("the step", step)])  # breadth first, for the shortest paths
+        self.waiting.append(("the parameters", parameters))
+        for module in (nn.modules.module, sys.modules[Optimizer.__module__]):
+            self.follow_names(module.__name__, vars(module), filter(GLOBAL_HOOKS.fullmatch, vars(module)))
         for variables, name in reading.variables:
             self.follow_entry(name, variables, name)
         while self.waiting:
             path, value = self.waiting.popleft()
             if value is not ABSENT and not isinstance(value, CONSTANT) and id(value) not in self.visited:
                 self.visited[id(value)] = value
-                self.visit(path, value)
+                try:
+                    self.visit(path, value)
+                except (RuntimeError, TypeError, ValueError) as error:  # which is no reason to lose the run
+                    raise CannotCapture(f"it uses {path}, which cannot be looked into ({error})") from error
 
     def check(self) -> None:
         for probes in (self.sizes, self.sets, self.addresses, self.entries, self.others):  # a shorter list shows first
@@ -101,7 +114,7 @@ class Watch:
             self.follow_entry(f"{path}.{name}", namespace, name)
 
     def mentioned(self, namespace: Mapping[str, Any]) -> set[str]:
-        return namespace.keys() & (self.reading.attributes | self.reading.texts)
+        return namespace.keys() & self.reading.attributes
 
     def visit(self, path: str, value: Any) -> None:
         if isinstance(value, Tensor):
@@ -119,20 +132,23 @@ class Watch:
                 self.waiting.append((path, getattr(value, name, ABSENT)))
         elif isinstance(value, FunctionType) and is_the_users(value.__globals__):
             self.visit_function(path, value)
+        elif hasattr(value, "cache_clear"):
+            raise CannotCapture(f"it uses {path}, whose cache cannot be watched")
         elif hasattr(value, "__wrapped__"):
             self.waiting.append((path, value.__wrapped__))
         elif hasattr(value, "__dict__") and not isroutine(value) and not isinstance(value, Iterator):
             self.visit_object(path, value)
         elif not _is_harmless(value):
-            raise CannotCapture(f"it uses {path}, whose effects a replay would leave out")
+            raise CannotCapture(f"it uses {path}, whose state or effects cannot be watched")
 
     def visit_tensor(self, path: str, tensor: Tensor) -> None:
         self.addresses.add(path, tensor)
         if tensor.is_cpu and not isinstance(tensor, nn.Parameter) and self.reads_numbers():
             raise CannotCapture(f"it may read numbers from {path}, which is on the CPU")
-        if isinstance(tensor, nn.Parameter):
-            self.follow(f"{path}.requires_grad", partial(getattr, tensor, "requires_grad"))
-            self.follow(f"the hooks of {path}", partial(getattr, tensor, "_backward_hooks"))
+        if isinstance(tensor, nn.Parameter) or gets_a_gradient(tensor):
+            for name in OF_A_PARAMETER:
+                self.follow(f"{path}.{name}", partial(getattr, tensor, name))
+        self.follow_names(path, vars(tensor), self.mentioned(vars(tensor)) | self.reading.may_be_absent)
 
     def reads_numbers(self) -> bool:
         """On a CPU tensor these are no operations, so gpu/operations.py cannot see them."""
@@ -174,6 +190,8 @@ class Watch:
             names |= {name for name in namespace if not name.startswith("_")}
         if isinstance(instance, nn.Module):
             names |= OF_A_LAYER
+        if isinstance(instance, Optimizer):
+            names |= OF_AN_OPTIMIZER
         self.follow_names(path, namespace, names)
         self.follow(f"the class of {path}", partial(type, instance))
 

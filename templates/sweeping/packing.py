@@ -59,6 +59,8 @@ class Packer:
         self.size = size
         self.packs: dict[int, Pack] = {}  # by share
         self.suspects: set[str] = set()  # they were in a process that died
+        self.crowded: set[str] = set()  # they have shared a GPU, perhaps with another worker's runs
+        self.greedy: set[str] = set()  # they need the whole of one
 
     def __enter__(self) -> Self:
         return self
@@ -90,8 +92,21 @@ class Packer:
         pack = self.packs[place]
         together = [*pack.runs.values(), self.work.queue[0]]
         room = 1 if any(map(self.must_be_alone, together)) else self.size
-        if len(together) <= room:
-            pack.start(self.work.queue.popleft())
+        on_the_gpu = {self.work.queue[0].run_id, *self.runs_beside(place)}
+        is_crowded = len(on_the_gpu) > 1
+        if len(together) > room or (is_crowded and on_the_gpu & self.greedy):
+            return
+        pack.start(self.work.queue.popleft())
+        if is_crowded:
+            self.crowded |= on_the_gpu
+
+    def runs_beside(self, place: int) -> list[str]:
+        """Those of every worker that has the same GPU."""
+        run_ids: list[str] = []
+        for other, pack in self.packs.items():
+            if self.shares[other] == self.shares[place]:
+                run_ids += pack.runs
+        return run_ids
 
     def collect(self, place: int) -> None:
         pack = self.packs[place]
@@ -104,8 +119,10 @@ class Packer:
         if not was_free:  # another sweep has it: see later whether that finished it
             self.work.queue.append(run)
             time.sleep(0.1)
-        elif company > 1 and _ran_out_of_memory(run):
-            if company // 2 < self.size:
+        elif run_id in self.crowded and _ran_out_of_memory(run):
+            if company == 1:
+                self.greedy.add(run_id)
+            elif company // 2 < self.size:
                 self.size = company // 2
                 print(f"Out of memory with {company} runs at once. Going on with {self.size}.", flush=True)
             self.try_again(run)
@@ -129,6 +146,7 @@ class Packer:
     def try_again(self, run: PlannedRun) -> None:
         if run.state().status == "failed":
             run.planned_against = run.stamp()
+        self.crowded.discard(run.run_id)
         self.work.queue.appendleft(run)
 
     def stop(self, run: PlannedRun) -> None:
