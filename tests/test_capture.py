@@ -54,6 +54,7 @@ class Bench:
                 return counted, outputs
 
         monkeypatch.setattr(step, "Graphs", Counted)
+        monkeypatch.setattr("training.figure.draw", lambda *_: b"")  # it takes longer than these runs
 
     def train(self, settings):
         return train(self.root, self.settings | settings)
