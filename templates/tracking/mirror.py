@@ -142,13 +142,15 @@ class Follower:
         pause = pause_left(self.sweep)
         if pause and self.mirror.ended.wait(pause):
             return  # it has no task yet, and the sweep sends it later
-        while self.listen(self.mirror) and not self.mirror.ended.is_set():
+        while self.listen(self.mirror) and (self.broke_early or not self.mirror.ended.is_set()):
             self.mirror.ended.wait(PAUSE)  # a run that ends meanwhile makes a last attempt
 
     def listen(self, mirror: Mirror) -> bool:
         """Acts on the mirror's reports, and returns whether anything went wrong."""
         failed = False
+        self.broke_early = False  # the run may end before the broken mirror has exited
         for kind, text in mirror.reports():
+            self.broke_early |= kind == "fault" and not mirror.ended.is_set()
             if kind == "place":
                 self.say(kind, f"ClearML: {text}")
             # % if clearml_agent
