@@ -8,13 +8,11 @@ from typing import Literal
 from tyro.conf import Positional
 
 from main import train
-from sweeping import (
-    local,
-    packing,  # % if gpu
-)
+from sweeping import local
 from sweeping.conduct import Conductor
 from sweeping.executor import Executor
 from sweeping.grid import MAX_PACK, Sweep, choose_sweep, parse_values
+from sweeping.packing import check_devices, execute_packed  # % if gpu
 from sweeping.search import Search, read_search  # % if thresholds
 from tracking import loggers
 from training import imports
@@ -89,7 +87,7 @@ def main(
     runs = plan(sweep, pattern, here=executor == "local", reuse=True)
     # % if gpu
     if sweep.pack > 1:
-        packing.check(runs)
+        check_devices(runs)
     # % endif
     conductor = Conductor(name, sweep.columns, runs, output_csv, retry_failed, rerun_stale, keep_stale)
     # % if thresholds
@@ -124,7 +122,7 @@ def choose_executor(name: str, sweep: Sweep, workers: int | None, queue: str) ->
         raise UserError("--queue is for --executor clearml.")
     # % if gpu
     if name == "local" and sweep.pack > 1:
-        return partial(packing.execute, count=workers, size=sweep.pack)
+        return partial(execute_packed, count=workers, size=sweep.pack)
     # % endif
     if name == "local":
         return partial(local.execute, count=workers)
@@ -153,7 +151,11 @@ def choose_executor(name: str, sweep: Sweep, workers: int | None, queue: str) ->
             # % endif
         return partial(executor.execute, queue_name=queue, queue_id=executor.find_queue(queue))
     # % endif
-    feature = name.replace("clearml", "clearml-pack" if sweep.pack > 1 else "clearml-agent")
+    feature = name.replace("clearml", "clearml-agent")
+    # % if gpu
+    if name == "clearml" and sweep.pack > 1:
+        feature = "clearml-pack"
+    # % endif
     raise UserError(f"--executor {name} needs code that this project lacks. Run: trainite add --feature {feature}")
 
 

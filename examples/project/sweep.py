@@ -8,9 +8,7 @@ from typing import Literal
 from tyro.conf import Positional
 
 from main import train
-from sweeping import (
-    local,
-)
+from sweeping import local
 from sweeping.conduct import Conductor
 from sweeping.executor import Executor
 from sweeping.grid import MAX_PACK, Sweep, choose_sweep, parse_values
@@ -110,7 +108,7 @@ def choose_executor(name: str, sweep: Sweep, workers: int | None, queue: str) ->
 
         slurm.check_available()
         return partial(slurm.execute, settings=sweep.slurm)
-    feature = name.replace("clearml", "clearml-pack" if sweep.pack > 1 else "clearml-agent")
+    feature = name.replace("clearml", "clearml-agent")
     raise UserError(f"--executor {name} needs code that this project lacks. Run: trainite add --feature {feature}")
 
 

@@ -25,7 +25,7 @@ def _serve(connection: Connection, environment: dict[str, str], size: int, sweep
     PackWorker(connection, size, sweep_folder, train).serve()
 
 
-def check(runs: list[PlannedRun]) -> None:
+def check_devices(runs: list[PlannedRun]) -> None:
     for device in {run.config.device for run in runs} - {None, "cuda", "cpu"}:
         raise UserError(f"A sweep that packs its runs cannot use device={device}. CUDA_VISIBLE_DEVICES chooses GPUs.")
 
@@ -164,7 +164,7 @@ def _ran_out_of_memory(run: PlannedRun) -> bool:
     return state.status == "failed" and is_out_of_memory(state.reason)
 
 
-def execute(work: Work, count: int | None, size: int) -> None:
+def execute_packed(work: Work, count: int | None, size: int) -> None:
     with Packer(work, count, size) as packer:
         workers = min(len(packer.shares), len(work.queue))
         print(f"Workers: {workers}, each with up to {size} runs at once.", flush=True)
