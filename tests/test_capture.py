@@ -349,6 +349,25 @@ def test_a_value_that_a_handler_changes_later_is_noticed_at_the_next_step(bench,
     assert bench.replays == 9
 
 
+@pytest.mark.parametrize(
+    ("change", "before", "after", "cause"),
+    [
+        (torch.set_float32_matmul_precision, "highest", "high", "precision of products"),
+        (functools.partial(setattr, torch.backends.cudnn, "allow_tf32"), True, False, "cuDNN's precision"),
+        (torch.backends.cuda.enable_flash_sdp, True, False, "flash_sdp_enabled"),
+        (torch.set_anomaly_enabled, False, True, "is_anomaly_enabled"),
+    ],
+    ids=["products", "cudnn", "attention", "anomalies"],
+)
+def test_a_change_to_torchs_settings_is_noticed_at_the_next_step(
+    bench, monkeypatch, request, change, before, after, cause
+):
+    request.addfinalizer(lambda: change(before))
+    at_step(monkeypatch, 12, lambda _: change(after))
+    assert cause in bench.compare(between=lambda: change(before))
+    assert bench.replays == 9
+
+
 def test_a_value_that_is_set_again_to_what_it_was_is_no_change(bench, monkeypatch):
     at_step(monkeypatch, 12, lambda self: self.optimizer.param_groups[0].update(weight_decay=float("0.01")))
     assert (bench.compare(), bench.replays) == ("", 17)

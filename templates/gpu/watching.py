@@ -25,6 +25,7 @@ from torch.optim import Optimizer
 from gpu.graphs import CannotCapture
 from gpu.operations import gets_a_gradient
 from gpu.reading import IMPLIED, Reading, is_the_users
+from gpu.torch_settings import torch_settings
 
 ABSENT = object()
 MAX_VALUES = 50_000  # looking at more would take longer than the step
@@ -85,6 +86,8 @@ class Watch:
         self.waiting.append(("the parameters", parameters))
         for module in (nn.modules.module, sys.modules[Optimizer.__module__]):
             self.follow_names(module.__name__, vars(module), filter(GLOBAL_HOOKS.fullmatch, vars(module)))
+        for name, getter in torch_settings().items():
+            self.others.add(name, getter)
         for variables, name in reading.variables:
             self.follow_entry(name, variables, name)
         while self.waiting:
