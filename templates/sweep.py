@@ -11,7 +11,7 @@ from main import train
 from sweeping import local
 from sweeping.conduct import Conductor
 from sweeping.executor import Executor
-from sweeping.grid import MAX_PACK, Sweep, choose_sweep, parse_values
+from sweeping.grid import Sweep, choose_sweep, parse_values
 from sweeping.packing import check_devices, execute_packed  # % if gpu
 from sweeping.search import Search, read_search  # % if thresholds
 from tracking import loggers
@@ -37,7 +37,7 @@ def main(
     retry_failed: bool = False,
     rerun_stale: bool = False,
     keep_stale: bool = False,
-    pack: int | None = None,
+    pack: int | None = None,  # % if gpu
 ) -> int:
     """Run a sweep. Running it again skips finished runs and resumes interrupted ones.
 
@@ -58,7 +58,7 @@ def main(
         retry_failed: Also run those that failed or diverged.
         rerun_stale: Also run those that finished before the code that they ran was edited.
         keep_stale: From now on count those as finished, and resume interrupted ones: the edit cannot affect them.
-        pack: Runs at once in each worker, Slurm job or agent, to fill a GPU. It needs the feature gpu.
+        pack: Runs at once in each worker, Slurm job or agent, to fill a GPU.  # % if gpu
     """
     imports.refresh()
     if workers is not None and (workers < 1 or executor != "local"):
@@ -67,18 +67,16 @@ def main(
         raise UserError("Give --rerun-stale or --keep-stale, not both.")
     flags = {"--depths": depths, "--dims": dims, "--lrs": lrs, "--epochs": epochs, "--seeds": seeds}
     name, sweep = choose_sweep(*split_arguments(settings), flags)
-    sweep = with_pack(sweep, pack)
+    sweep = sweep.with_pack(pack)  # % if gpu
     stray, wanted = split_arguments(only)
     if stray:
         raise UserError(f'--only takes key=value pairs, not "{stray}". Name the sweep file before it.')
-    smallest = None
     # % if thresholds
+    smallest = None
     if sweep.smallest is not None:
         smallest = read_search(sweep)
         sweep = sweep.with_axis(smallest.key, smallest.values)  # so that every value is checked before any is tried
     # % endif
-    if sweep.smallest is not None and smallest is None:
-        raise UserError("`smallest:` needs code that this project lacks. Run: trainite add --feature thresholds")
     execute = None if dry_run else choose_executor(executor, sweep, workers, queue)
 
     from sweeping.plan import plan  # needs torch, which is slow to import
@@ -102,19 +100,6 @@ def main(
     import_module("trainer")  # a mistake in it shows here once, and not in every worker
     score = execute if executor == "slurm" else partial(local.execute, count=workers)  # where the checkpoints are
     return conductor.conduct(execute, train, loggers.follow_sweep, score)
-
-
-def with_pack(sweep: Sweep, pack: int | None) -> Sweep:
-    pack = sweep.pack if pack is None else pack
-    if not 1 <= pack <= MAX_PACK:
-        raise UserError(f"--pack {pack} is not valid: it should be from 1 to {MAX_PACK}.")
-    # % if gpu
-    return sweep.model_copy(update={"pack": pack})
-    # % else
-    if pack > 1:
-        raise UserError("Packing runs needs code that this project lacks. Run: trainite add --feature gpu")
-    return sweep
-    # % endif
 
 
 def choose_executor(name: str, sweep: Sweep, workers: int | None, queue: str) -> Executor:
@@ -143,12 +128,14 @@ def choose_executor(name: str, sweep: Sweep, workers: int | None, queue: str) ->
         from agents.packs import execute_in_packs  # % if clearml_pack
 
         sweep.set["logger"] = "clearml"  # which is no part of a run's identity
+        # % if gpu
         if sweep.pack > 1:
             # % if clearml_pack
             return partial(execute_in_packs, queue_name=queue, queue_id=executor.find_queue(queue), size=sweep.pack)
             # % else
             raise UserError("Packing on agents needs more code. Run: trainite add --feature clearml-pack")
             # % endif
+        # % endif
         return partial(executor.execute, queue_name=queue, queue_id=executor.find_queue(queue))
     # % endif
     feature = name.replace("clearml", "clearml-agent")

@@ -30,6 +30,14 @@ def test_a_batch_and_its_gradients_never_read_a_value_back(task, model):
     assert all(parameter.grad.is_meta for parameter in experiment.model.parameters())
 
 
+def test_a_run_does_without_cudnns_attention_which_is_slow_when_lengths_vary(tmp_path, monkeypatch):
+    enabled = []
+    torch.backends.cuda.enable_cudnn_sdp(True)
+    with_handler(monkeypatch, lambda _: enabled.append(torch.backends.cuda.cudnn_sdp_enabled()))
+    train(tmp_path)
+    assert enabled == [False]
+
+
 def test_a_compiled_run_is_one_graph_with_the_same_losses(tmp_path, monkeypatch):
     graphs = []
     monkeypatch.setattr(

@@ -138,10 +138,17 @@ def test_a_run_waits_for_twice_the_memory_of_a_neighbour(monkeypatch, free, runn
     assert pack_worker.has_room(running) == expected
 
 
+def test_a_pack_has_a_limit(tmp_path):
+    project = generate(tmp_path, "--feature", "gpu")
+    assert "from 1 to 16" in python(project, "sweep.py", "--pack", "0", status=2).stderr
+
+
 def test_the_feature_is_chosen_and_named(tmp_path):
     project = generate(tmp_path)
     assert not (project / "gpu").exists() and "capture" not in (project / "trainer.py").read_text()
     assert "trainite add --feature gpu" in python(project, "sweep.py", "--pack", "8", status=2).stderr
     assert "trainite add --feature gpu" in python(project, "main.py", "trainer.capture=true", status=2).stderr
-    assert "from 1 to 16" in python(project, "sweep.py", "--pack", "0", status=2).stderr
+    for key, value, feature in [("pack", 8, "gpu"), ("smallest", {"key": "model.num_layers"}, "thresholds")]:
+        (project / "wish.yaml").write_text(yaml.safe_dump({key: value}))
+        assert f"trainite add --feature {feature}" in python(project, "sweep.py", "wish.yaml", status=2).stderr
     assert run_folders(project) == []

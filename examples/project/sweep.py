@@ -11,7 +11,7 @@ from main import train
 from sweeping import local
 from sweeping.conduct import Conductor
 from sweeping.executor import Executor
-from sweeping.grid import MAX_PACK, Sweep, choose_sweep, parse_values
+from sweeping.grid import Sweep, choose_sweep, parse_values
 from tracking import loggers
 from training import imports
 from training.cli import run_command
@@ -35,7 +35,6 @@ def main(
     retry_failed: bool = False,
     rerun_stale: bool = False,
     keep_stale: bool = False,
-    pack: int | None = None,
 ) -> int:
     """Run a sweep. Running it again skips finished runs and resumes interrupted ones.
 
@@ -56,7 +55,6 @@ def main(
         retry_failed: Also run those that failed or diverged.
         rerun_stale: Also run those that finished before the code that they ran was edited.
         keep_stale: From now on count those as finished, and resume interrupted ones: the edit cannot affect them.
-        pack: Runs at once in each worker, Slurm job or agent, to fill a GPU. It needs the feature gpu.
     """
     imports.refresh()
     if workers is not None and (workers < 1 or executor != "local"):
@@ -65,13 +63,9 @@ def main(
         raise UserError("Give --rerun-stale or --keep-stale, not both.")
     flags = {"--depths": depths, "--dims": dims, "--lrs": lrs, "--epochs": epochs, "--seeds": seeds}
     name, sweep = choose_sweep(*split_arguments(settings), flags)
-    sweep = with_pack(sweep, pack)
     stray, wanted = split_arguments(only)
     if stray:
         raise UserError(f'--only takes key=value pairs, not "{stray}". Name the sweep file before it.')
-    smallest = None
-    if sweep.smallest is not None and smallest is None:
-        raise UserError("`smallest:` needs code that this project lacks. Run: trainite add --feature thresholds")
     execute = None if dry_run else choose_executor(executor, sweep, workers, queue)
 
     from sweeping.plan import plan  # needs torch, which is slow to import
@@ -87,15 +81,6 @@ def main(
     import_module("trainer")  # a mistake in it shows here once, and not in every worker
     score = execute if executor == "slurm" else partial(local.execute, count=workers)  # where the checkpoints are
     return conductor.conduct(execute, train, loggers.follow_sweep, score)
-
-
-def with_pack(sweep: Sweep, pack: int | None) -> Sweep:
-    pack = sweep.pack if pack is None else pack
-    if not 1 <= pack <= MAX_PACK:
-        raise UserError(f"--pack {pack} is not valid: it should be from 1 to {MAX_PACK}.")
-    if pack > 1:
-        raise UserError("Packing runs needs code that this project lacks. Run: trainite add --feature gpu")
-    return sweep
 
 
 def choose_executor(name: str, sweep: Sweep, workers: int | None, queue: str) -> Executor:

@@ -40,16 +40,21 @@ class Submitted:
     heard: float = 0  # by ours
 
 
+def queue_ids() -> dict[str, str]:
+    """By name."""
+    queues = online.call("queues.get_all", only_fields=["id", "name"])["queues"]
+    return {queue["name"]: queue["id"] for queue in queues}
+
+
 def find_queue(name: str) -> str:
     """Its id."""
     if mirror.is_offline():
         raise UserError("--executor clearml needs a server. Unset CLEARML_OFFLINE_MODE.")
     mirror.check_credentials()
     try:
-        queues = online.call("queues.get_all", only_fields=["id", "name"])["queues"]
+        ids = queue_ids()
     except (online.ServerFault, ValueError) as fault:
         raise UserError(f"--executor clearml needs the server: {fault}.") from None
-    ids = {queue["name"]: queue["id"] for queue in queues}
     if name not in ids:
         known = ", ".join(sorted(ids)) or "it has none"
         raise UserError(

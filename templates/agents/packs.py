@@ -8,7 +8,7 @@ import json
 from pathlib import Path
 
 from agents import carrier, transfer
-from agents.executor import ACTIVE, ADVICE, Dispatcher, Submitted, dispatch
+from agents.executor import ACTIVE, ADVICE, Dispatcher, Submitted, dispatch, queue_ids
 from agents.transfer import Task, patiently
 from sweeping.executor import Work
 from tracking import online, snapshot
@@ -21,10 +21,7 @@ def execute_in_packs(work: Work, queue_name: str, queue_id: str, size: int) -> N
 
 
 def waiting_room() -> str:
-    for queue in online.call("queues.get_all", only_fields=["id", "name"])["queues"]:
-        if queue["name"] == WAITING_ROOM:
-            return queue["id"]
-    return online.call("queues.create", name=WAITING_ROOM)["id"]
+    return queue_ids().get(WAITING_ROOM) or online.call("queues.create", name=WAITING_ROOM)["id"]
 
 
 class PackDispatcher(Dispatcher):

@@ -2,14 +2,13 @@
 
 import traceback
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from training.imports import is_library
+from training.imports import last_line_of_ours
 
 WAITING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
@@ -95,7 +94,5 @@ def _waits(operation: Any, given: list[Any]) -> bool:
 
 
 def _place() -> str:
-    """The innermost line of the project's code."""
     frames = [frame for frame in traceback.extract_stack() if frame.filename != __file__]
-    ours = [frame for frame in frames if not is_library(frame.filename)]
-    return f"{Path(ours[-1].filename).name}, line {ours[-1].lineno},"
+    return f"{last_line_of_ours(frames)},"

@@ -15,7 +15,7 @@ from training.errors import UserError
 from training.settings import PROJECT, is_bare_regex, make_config, validate
 
 MAX_RUNS = 1_000_000
-MAX_PACK = 16
+MAX_PACK = 16  # % if gpu
 Settings = dict[str, Any]  # by dotted key
 Choices = Annotated[list[Any], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 
@@ -37,8 +37,8 @@ class Sweep(Section):
     grid: dict[str, Choices] = Field(default={})  # every combination
     cases: list[Settings] = Field(default=[])  # each is crossed with the grid
     exclude: list[Settings] = Field(default=[])  # a run is left out if it matches all the keys of an entry
-    smallest: Settings | None = None  # see sweeping/search.py
-    pack: Annotated[int, Field(ge=1, le=MAX_PACK)] = 1  # runs at once in each worker, Slurm job or agent
+    smallest: Settings | None = None  # see sweeping/search.py  # % if thresholds
+    pack: Annotated[int, Field(ge=1, le=MAX_PACK)] = 1  # runs at once in each worker, job or agent  # % if gpu
     slurm: Slurm = Slurm()
 
     @property
@@ -62,6 +62,16 @@ class Sweep(Section):
         cases = [{name: value for name, value in case.items() if name != key} for case in self.cases]
         return self.model_copy(update={"grid": self.grid | {key: values}, "cases": cases})
 
+    # % if gpu
+    def with_pack(self, pack: int | None) -> "Sweep":
+        """The flag outranks the file."""
+        if pack is None:
+            return self
+        if not 1 <= pack <= MAX_PACK:
+            raise UserError(f"--pack {pack} is not valid: it should be from 1 to {MAX_PACK}.")
+        return self.model_copy(update={"pack": pack})
+
+    # % endif
     def narrowed(self, key: str, values: list[Any]) -> "Sweep":
         """Like `with_axis`, but where every case has the key (as depths go with their k), it chooses among them."""
         if not self.cases or not all(key in case for case in self.cases):

@@ -5,7 +5,6 @@ A run that may have failed because of a neighbour goes on from its checkpoint, w
 
 import os
 import signal
-import time
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Self
@@ -116,9 +115,8 @@ class Packer:
             self.after_death(self.packs.pop(place))
             return
         run, company = pack.release(run_id)
-        if not was_free:  # another sweep has it: see later whether that finished it
-            self.work.queue.append(run)
-            time.sleep(0.1)
+        if not was_free:
+            local.put_off(run, self.work)
         elif run_id in self.crowded and _ran_out_of_memory(run):
             if company == 1:
                 self.greedy.add(run_id)

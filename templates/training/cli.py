@@ -4,19 +4,23 @@ import gc
 import inspect
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import tyro
 
-from training.errors import UserError, explain, is_out_of_memory
+from training.errors import LACKING, UserError, explain, is_out_of_memory, lacking
 
 
-def _refuse_keys_as_flags(arguments: list[str]) -> None:
+def _refuse_keys_as_flags(arguments: list[str], flags: Container[str]) -> None:
     from config import Config  # here, so that the commands without settings do not wait for pydantic
 
     for argument in arguments:
         key = argument.lstrip("-").partition("=")[0]
-        if argument.startswith("-") and key.partition(".")[0] in Config.model_fields:
+        if not argument.startswith("-") or key in flags:
+            continue
+        if key in LACKING:
+            raise UserError(lacking(key))
+        if key.partition(".")[0] in Config.model_fields:
             raise UserError(f"{key} is a config key, not a flag. Write it as {key}=VALUE, without dashes.")
 
 
@@ -41,8 +45,9 @@ def run_command(main: Callable[..., int | None]) -> None:
     """Calls `main` with the command line's arguments, and exits with the status that it returns."""
     gc.set_threshold(100_000)  # importing torch makes so many objects that collecting every 700 costs a second
     try:
-        if "settings" in inspect.signature(main).parameters:
-            _refuse_keys_as_flags(sys.argv[1:])
+        parameters = inspect.signature(main).parameters
+        if "settings" in parameters:
+            _refuse_keys_as_flags(sys.argv[1:], parameters)
         status = tyro.cli(main, args=_positionals_first(main, sys.argv[1:]))
         sys.stdout.flush()
     except UserError as error:

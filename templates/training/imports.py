@@ -9,6 +9,7 @@ from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import resolve_name
 from pathlib import Path
+from traceback import FrameSummary
 from types import CodeType, ModuleType
 
 from training.errors import UserError
@@ -50,6 +51,12 @@ LOADED: dict[str, SourceFile] = {}
 
 def is_library(path: str) -> bool:
     return "site-packages" in path or "dist-packages" in path or path.startswith(STANDARD_LIBRARY)
+
+
+def last_line_of_ours(frames: Sequence[FrameSummary]) -> str:
+    """The innermost that is no library's, such as "dyck.py, line 12"."""
+    ours = [frame for frame in frames if not is_library(frame.filename)]
+    return f"{Path(ours[-1].filename).name}, line {ours[-1].lineno}"
 
 
 def is_within(name: str, packages: Sequence[str]) -> bool:

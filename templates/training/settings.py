@@ -9,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from config import Config
 from training import yaml_io
-from training.errors import UserError, suggest
+from training.errors import LACKING, UserError, lacking, suggest
 from training.imports import PROJECT
 
 _CONFIG = TypeAdapter(Config)
@@ -113,10 +113,8 @@ def _explain(error: ValidationError, value: Any, key: str, model: type[BaseModel
             path.append(str(part))
             value = value.get(part)
     name = ".".join(path)
-    # % if not gpu
-    if fault["type"] == "extra_forbidden" and name == "trainer.capture":
-        return f"{name} needs code that this project lacks. Run: trainite add --feature gpu"
-    # % endif
+    if fault["type"] == "extra_forbidden" and name in LACKING:
+        return lacking(name)
     if fault["type"] == "extra_forbidden":
         return f'Unknown key "{name}". {suggest(name, (each for each in known if each != name))}'
     if fault["type"] == "missing":

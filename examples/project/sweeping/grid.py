@@ -15,7 +15,6 @@ from training.errors import UserError
 from training.settings import PROJECT, is_bare_regex, make_config, validate
 
 MAX_RUNS = 1_000_000
-MAX_PACK = 16
 Settings = dict[str, Any]  # by dotted key
 Choices = Annotated[list[Any], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 
@@ -37,8 +36,6 @@ class Sweep(Section):
     grid: dict[str, Choices] = Field(default={})  # every combination
     cases: list[Settings] = Field(default=[])  # each is crossed with the grid
     exclude: list[Settings] = Field(default=[])  # a run is left out if it matches all the keys of an entry
-    smallest: Settings | None = None  # see sweeping/search.py
-    pack: Annotated[int, Field(ge=1, le=MAX_PACK)] = 1  # runs at once in each worker, Slurm job or agent
     slurm: Slurm = Slurm()
 
     @property

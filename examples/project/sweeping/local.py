@@ -112,9 +112,8 @@ def _collect(worker: Worker, work: Work) -> None:
     assert run is not None
     worker.run = None
     try:
-        if not worker.connection.recv():  # another sweep has it: see later whether that finished it
-            work.queue.append(run)
-            time.sleep(0.1)
+        if not worker.connection.recv():
+            put_off(run, work)
             return
     except (EOFError, ConnectionError):
         worker.process.join()
@@ -122,6 +121,12 @@ def _collect(worker: Worker, work: Work) -> None:
     if "CUDA_VISIBLE_DEVICES" in worker.environment and run.state().status == "failed":
         stop([worker])  # some CUDA errors would fail every later run in the same process
     work.ended(run)
+
+
+def put_off(run: PlannedRun, work: Work) -> None:
+    """Another sweep has the run: see later whether that finished it."""
+    work.queue.append(run)
+    time.sleep(0.1)
 
 
 def note_death(run: PlannedRun, status: int) -> None:

@@ -1,6 +1,10 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+LACKING: dict[str, str] = {}  # by key or flag, the feature that would bring it
+LACKING |= {"trainer.capture": "gpu", "pack": "gpu"}
+LACKING |= {"smallest": "thresholds"}
+
 
 class UserError(Exception):
     """A mistake in a config, file or command. It is shown as one message, without a traceback."""
@@ -25,6 +29,10 @@ def explain(error: BaseException) -> str | None:
     if is_out_of_memory(error):
         return "Out of memory. Lower data.batch_size, data.eval_batch_tokens, the lengths or the model's sizes."
     return None
+
+
+def lacking(key: str) -> str:
+    return f"{key} needs code that this project lacks. Run: trainite add --feature {LACKING[key]}"
 
 
 def suggest(name: str, known: Iterable[str], prefix: str = "") -> str:

@@ -151,6 +151,7 @@ class Experiment:
     def __init__(self, config: Config) -> None:
         self.config = config = resolved(config)
         keep_freed_memory()
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it prepares anew for each shape, and our lengths vary
         self.device = pick_device(config.device)
         self.bf16 = uses_bf16(config.trainer.precision, self.device)
         self.task = build_task(config)

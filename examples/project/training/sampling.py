@@ -4,7 +4,6 @@ import hashlib
 import math
 import traceback
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 from torch import Generator
@@ -15,6 +14,7 @@ from tasks.examples import Examples
 from training import disjoint
 from training.console import with_progress
 from training.errors import UserError
+from training.imports import last_line_of_ours
 
 TRAIN_CHUNK, EVAL_CHUNK = 4096, 1024
 
@@ -40,8 +40,7 @@ def draw(task: Task, count: int, n: int, generator: Generator) -> Examples:
     try:
         return task.pack(*task.sample(count, n, generator))
     except ValueError as error:
-        ours = [frame for frame in traceback.extract_tb(error.__traceback__) if "-packages" not in frame.filename]
-        where = f"{Path(ours[-1].filename).name}, line {ours[-1].lineno}"
+        where = last_line_of_ours(traceback.extract_tb(error.__traceback__))
         raise UserError(f"Sampling {task.name} at n = {n} failed in {where}: {error}") from None
 
 
