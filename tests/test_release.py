@@ -191,3 +191,12 @@ def test_an_edit_that_cannot_be_carried_is_a_conflict_and_nothing_is_lost(stored
     assert (project / ".trainite/backups/1/sweeping/views.py").read_text() == views
     assert (project / "sweeping/markup.py").exists()
     assert not (project / "analysis/webpage.py").exists()
+
+
+def test_an_edit_to_the_part_of_the_step_that_became_a_function_is_a_conflict(stored, tmp_path):
+    project = shutil.copytree(stored, tmp_path / "old")
+    path, line = project / "trainer.py", "        loss.backward()\n"
+    path.write_text(
+        path.read_text().replace(line, line + "        if engine.state.iteration % 2:\n            return loss\n")
+    )
+    assert "conflict  trainer.py" in trainite(project, "update", status=1).stdout

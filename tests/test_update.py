@@ -297,3 +297,10 @@ def test_add_with_newer_templates_leaves_the_settings_for_update(project, newer,
     assert yaml.safe_load((project / "config.yaml").read_text()) == yaml.safe_load(before["config.yaml"])
     assert outcomes(newer(project, "update")) == {"config.yaml": "updated"}
     assert (project / "config.yaml").read_bytes() == fresh["config.yaml"]
+
+
+def test_an_edit_never_slides_into_another_function(project):
+    line = "        loss = self.backward(batch)\n"
+    edit(project / "trainer.py", line, line + "        engine.state.loss = loss\n")
+    assert outcomes(trainite(project, "add", "--feature", "gpu", status=1))["trainer.py"] == "conflict"
+    assert "\x01" not in (project / "trainer.py").read_text()

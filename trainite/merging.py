@@ -1,14 +1,19 @@
 """The three-way merge of one file's text, by `git merge-file`, in the user's line endings."""
 
+import ast
 import codecs
 import re
 import subprocess
 import tempfile
+import warnings
+from contextlib import suppress
 from difflib import SequenceMatcher
 from pathlib import Path
 
 from trainite import __version__
 from trainite.errors import UserError
+
+TAG = re.compile(rb"\x01def [^\x02]*\x02")
 
 
 def is_text(content: bytes) -> bool:
@@ -47,12 +52,33 @@ def has_markers(content: bytes) -> bool:
     return all(re.search(marker, plain(content), re.MULTILINE) for marker in (rb"^<{7} ", rb"^>{7} "))
 
 
+def with_function_tags(source: bytes) -> bytes:
+    """Each line of a function starts with its name, so a line that has moved to another function counts as changed.
+
+    Otherwise an edit beside that line would move along, to where its `return` and its variables mean something else.
+    """
+    lines = source.splitlines(keepends=True)
+    with warnings.catch_warnings(action="ignore"):  # about the escapes in its strings
+        nodes = ast.parse(source).body
+    for node in nodes:
+        if isinstance(node, ast.ClassDef):
+            nodes += node.body
+        elif isinstance(node, ast.FunctionDef):
+            for index in range(node.lineno - 1, node.end_lineno or 0):
+                if lines[index].strip():
+                    lines[index] = f"\x01def {node.name}\x02".encode() + lines[index]
+    return b"".join(lines)
+
+
 def merge(path: str, yours: bytes, first: bytes, new: bytes) -> tuple[bytes, bool]:
     """The merged text, and whether it holds conflict markers."""
     if yours in (first, new):
         return new, False
     if first == new:
         return yours, False
+    if path.endswith(".py"):
+        with suppress(SyntaxError, ValueError):  # a file that Python cannot read is merged as text
+            yours, first, new = map(with_function_tags, (yours, first, new))
     with tempfile.TemporaryDirectory() as folder:
         for name, content in (("yours", yours), ("first", first), ("new", new)):
             Path(folder, name).write_bytes(content)
@@ -66,4 +92,4 @@ def merge(path: str, yours: bytes, first: bytes, new: bytes) -> tuple[bytes, boo
     if done.returncode and not (0 < done.returncode < 128 and has_markers(done.stdout)):
         reason = " ".join(done.stderr.decode(errors="replace").split())
         raise UserError(f"git could not merge {path} ({reason or done.returncode}). Nothing was changed.")
-    return done.stdout, done.returncode > 0
+    return TAG.sub(b"", done.stdout), done.returncode > 0
