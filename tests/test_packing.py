@@ -19,6 +19,7 @@ SETTINGS = ["logger=none", "model.dropout=0.1", f"trainer.capture={HAS_GPU}"]
 # A user's handler, which leaves a trace of the order of events and uses every random state of the process.
 TRACE = """
         import random, numpy
+        (folder / "unseeded").write_text(f"{random.random()} {numpy.random.rand()}")
         random.seed(experiment.config.seed)
         numpy.random.seed(experiment.config.seed)
 
@@ -71,6 +72,7 @@ def test_packed_runs_take_turns_and_end_as_they_would_alone(tmp_path):
 
     python(project, "sweep.py", "s.yaml", "output.run_name=alone", "--workers", "1", "--pack", "1", status=1)
     packed, alone = by_seed(project, "packed"), by_seed(project, "alone")
+    assert len({draw for folder in packed.values() for draw in (folder / "unseeded").read_text().split()}) == 8
     for seed in range(3):
         assert outcome(packed[seed]) == outcome(alone[seed])
         said = {line for line in (packed[seed] / "output.log").read_text().splitlines() if line.startswith("I am")}
@@ -129,6 +131,26 @@ def test_ctrl_c_saves_every_run_of_a_pack_and_they_resume_to_the_same_weights(tm
     assert all("Resuming from step" in (folders[seed] / "output.log").read_text() for seed in (0, 1))
     python(project, "main.py", *settings, "seed=1", "output.run_name=unbroken")
     assert outcome(folders[1])[:2] == outcome(next(project.glob("outputs/unbroken/*")))[:2]
+
+
+@pytest.mark.slow
+def test_ctrl_c_gives_each_run_of_a_pack_its_own_time_to_save(tmp_path):
+    """Together they take longer than one is allowed."""
+    slow_to_save = """
+        import time
+        save = self.checkpoints.save
+        self.checkpoints.save = lambda progress: (time.sleep(2), save(progress))
+        self.engine.on(Events.ITERATION_COMPLETED(once=1))(lambda: (folder / "began").touch())
+"""
+    project = project_with(tmp_path, slow_to_save)
+    path = project / "sweeping/local.py"
+    path.write_text(path.read_text().replace("SECONDS_TO_SAVE = 45", "SECONDS_TO_SAVE = 5"))
+    settings = tiny(*SETTINGS, "trainer.max_steps=1000000", "trainer.eval_every_steps=1000000")
+    with start(project, *settings, "--seeds", "0-3", "--workers", "1", "--pack", "4") as sweep:
+        wait_until(lambda: len(list(project.glob("outputs/*/*/began"))) == 4)
+        os.killpg(sweep.pid, signal.SIGINT)
+        sweep.communicate(timeout=100)
+    assert len(list(project.glob("outputs/*/*/last.pt"))) == 4
 
 
 @pytest.mark.parametrize(("free", "running", "expected"), [(1, 0, True), (20, 3, True), (19, 3, False)])

@@ -67,6 +67,8 @@ def taking_part() -> Iterator[None]:
     """Around one whole run, in its thread."""
     _take()
     _thread.between_turns = ProcessState()
+    random.seed()  # or every run would draw the same numbers. torch's are seeded by the run.
+    numpy.random.seed()
     for generator in torch.cuda.default_generators:
         generator.graphsafe_set_state(generator.clone_state())
     try:

@@ -65,7 +65,9 @@ class Packer:
         return self
 
     def __exit__(self, *_: object) -> None:
-        local.stop(list(self.packs.values()))
+        packs = list(self.packs.values())
+        most = max([1, *(len(pack.runs) for pack in packs)])
+        local.stop(packs, most * local.SECONDS_TO_SAVE)  # a pack's runs save one after another
 
     def is_busy(self) -> bool:
         return bool(self.work.queue) or any(pack.runs for pack in self.packs.values())

@@ -16,7 +16,7 @@ from sweeping.manifest import PlannedRun
 from training import run_folder
 from training.errors import Interrupted
 
-SECONDS_TO_SAVE = 45  # that a worker gets, once told to stop
+SECONDS_TO_SAVE = 45  # that a run gets, once told to stop
 
 
 def environments(workers: int | None, cores: int, gpus: list[str], max_threads: int | None) -> list[dict[str, str]]:
@@ -141,15 +141,17 @@ def note_death(run: PlannedRun, status: int) -> None:
             print(f"The run stopped: {cause}.", file=log)
 
 
-def stop(workers: Sequence[Child]) -> None:
+def stop(workers: Sequence[Child], seconds: float = SECONDS_TO_SAVE) -> None:
     """Lets the runs save their checkpoints, unless that takes too long or Ctrl-C comes again."""
     try:
         for worker in workers:
             worker.connection.close()
             worker.process.terminate()
-        deadline = time.monotonic() + SECONDS_TO_SAVE
+        deadline = time.monotonic() + seconds
         for worker in workers:
             worker.process.join(max(0, deadline - time.monotonic()))
+        if any(worker.process.is_alive() for worker in workers):
+            print(f"Some runs have not saved within {seconds:g} s. They go back to their last checkpoints.", flush=True)
     finally:
         for worker in workers:
             worker.process.kill()
