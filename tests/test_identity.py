@@ -194,3 +194,17 @@ def test_a_notebook_trains_on_an_edit_and_sweeps_twice(tmp_path):
     (kept,) = project.glob("outputs/.replaced/sweep-*.csv")
     assert f"That table is now {kept.relative_to(project)}." in done.stdout
     assert [row["seed"] for row in table(project, kept) + table(project)] == ["1", "2"]
+
+
+@pytest.mark.slow
+def test_a_run_with_an_earlier_default_is_never_kept_as_the_run_with_the_new_one(tmp_path):
+    project = generate(tmp_path, "--dataset", "custom")
+    arguments = ["sweep.py", *QUICK, "task.letters=4,20", "--workers", "1"]
+    python(project, *arguments)
+    edit(project / "tasks/custom.py", "] = 4", "] = 20")
+    assert "trained with task.letters=4" in python(project, *arguments, "--keep-stale", status=1).stdout
+    assert [(row["task.letters"], row["status"]) for row in table(project)] == [("4", "completed"), ("20", "stale")]
+    python(project, *arguments, "--rerun-stale")
+    for row in table(project):
+        (config,) = project.glob(f"outputs/*/{row['run_id']}/config.yaml")
+        assert f"letters: {row['task.letters']}\n" in config.read_text()

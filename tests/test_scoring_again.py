@@ -149,3 +149,14 @@ def test_the_releases_table_and_runs(tmp_path):
     assert "To run: 0." in python(project, *arguments).stdout
     for old, new in zip(scored, table(project), strict=True):
         assert old.items() < new.items() and new["test_24_loss"]
+
+
+def test_a_table_with_notes_is_saved_before_the_sweep_writes_it_again(project):
+    project.sweep({"grid": {"optimizer.lr": [0.01]}})
+    project.sweep({"grid": {"optimizer.lr": [0.01]}})
+    assert not (project.folder / "outputs/.replaced").exists()
+    header, row = project.csv.read_text().splitlines()
+    project.csv.write_text(f"{header},test_notes\n{row},looks odd\n")
+    project.sweep({"grid": {"optimizer.lr": [0.01]}})
+    (saved,) = project.folder.glob("outputs/.replaced/*.csv")
+    assert "looks odd" in saved.read_text()

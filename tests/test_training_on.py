@@ -155,3 +155,22 @@ def test_the_id_follows_the_sources_weights_and_not_its_place(tmp_path):
     copy.planned_against = copy.stamp()
     attempt(copy, tmp_path, main.train)
     assert weights(copy.folder / "last.pt") == weights(bare / "last.pt")
+
+
+def test_an_extension_of_a_run_that_has_been_trained_again_starts_from_the_new_one(tmp_path):
+    run = planned(tmp_path, {})
+    attempt(run, tmp_path, main.train)
+    main.main(("trainer.max_steps=30",), run.folder)
+    saved = checkpoints.read(run.folder / "last.pt")
+    torch.save(saved | {"sources": ["other code"]}, run.folder / "last.pt")
+    main.main(("trainer.max_steps=30",), run.folder)
+    assert checkpoints.read(run.folder.with_name(f"{run.run_id}-to-30") / "last.pt")["sources"][0] == "other code"
+    (kept,) = tmp_path.glob(".replaced/*-to-30-*")
+    assert result_of(kept)["steps"] == 30
+
+
+def test_tied_logits_that_change_their_scale_are_named(tmp_path):
+    tied = {"model.tie_embeddings": True}
+    source, _ = train(tmp_path, tied | {"model.init": "gpt2", "trainer.max_steps": 1})
+    assert started_from(source, tied | {"model.init": "gpt2"})[2] == []
+    assert started_from(source, tied)[2] == ["tied logits at another scale, which model.init=gpt2 would keep"]

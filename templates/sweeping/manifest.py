@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from training import run_folder, yaml_io
 from training.errors import UserError
 from training.provenance import Code, Sources
 from training.result import Result, read_result
+from training.settings import deciding_settings, load_config
 
 
 class State(NamedTuple):
@@ -77,13 +79,22 @@ class PlannedRun:
     def _changes(self, sources: Sources, code: Code, mixed: bool) -> str:
         kept = run_folder.read_kept(self.folder)
         if kept and not sources.changed(self.config, kept):
-            return ""
+            return self.other_setting()
         if not code:
             return "made by an earlier version of the project"
         changed = sources.changed(self.config, code)
         if changed:
             return f"edited: {', '.join(changed)}"
         return "resumed after an edit" if mixed else ""
+
+    def other_setting(self) -> str:
+        """An id leaves defaults out. So once a default is edited, the folder may hold a run with the earlier value."""
+        path = self.folder / "config.yaml"
+        stored = _stored_settings(path, path.stat().st_mtime_ns) if path.exists() else {}
+        for key, value in deciding_settings(self.config).items():
+            if stored.get(key, value) != value:
+                return f"trained with {key}={yaml_io.inline(stored[key])}, the default then, so it cannot be kept"
+        return ""
 
     def can_go_on(self, sources: Sources) -> bool:
         """A checkpoint is worth resuming if it opens, its run has not finished, and this code made it."""
@@ -103,6 +114,14 @@ class PlannedRun:
         """Records that the edits so far cannot affect this run."""
         result = self.state().result
         run_folder.write_kept(self.folder, sources.code(self.config, result.code if result else ()))
+
+
+@cache
+def _stored_settings(path: Path, modified: int) -> dict[str, Any]:
+    try:
+        return deciding_settings(load_config(path))
+    except UserError:  # it has a key that has been removed since
+        return {}
 
 
 class ListedRun(BaseModel):

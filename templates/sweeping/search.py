@@ -3,7 +3,9 @@
 A search keeps no state. Its next run follows from the run folders, so the same command resumes it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Literal
 
@@ -45,7 +47,7 @@ class Ladder:
     smallest: Smallest
     rungs: list[PlannedRun]
 
-    def bisect(self, sources: Sources | None) -> list[PlannedRun]:
+    def bisect(self, state_of: Callable[[PlannedRun], State]) -> list[PlannedRun]:
         """The runs that decide the answer, as far as the first without a verdict. It notes the answer on each."""
         low, high = 0, len(self.rungs)
         tried = []
@@ -54,7 +56,7 @@ class Ladder:
             middle = (low + high) // 2
             run = self.rungs[middle]
             tried.append(middle)
-            enough = self.is_enough(run.state(sources))
+            enough = self.is_enough(state_of(run))
             if enough is None:
                 answer = UNDECIDED
                 break
@@ -99,9 +101,9 @@ class Search(Conductor):
 
     def advance(self, names: list[str]) -> list[PlannedRun]:
         """Returns the runs that these bisections have newly come to."""
-        sources = None if self.keep_stale else Sources()
+        state_of = partial(self.state_of, sources=Sources())
         for name in names:
-            self.tried[name] = self.ladders[name].bisect(sources)
+            self.tried[name] = self.ladders[name].bisect(state_of)
         self.runs = []
         for runs in self.tried.values():
             self.runs += runs

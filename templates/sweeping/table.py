@@ -10,6 +10,7 @@ from training import yaml_io
 
 FIRST_COLUMNS = ("run_id", "status", "dataset", "seed", "train_lengths", "task", "family")
 TOTALS = ("parameters", "steps", "seconds", "stop_reason")
+LAST_COLUMNS = ("smallest", "smallest_of", "predictions")
 
 
 def cell(value: Any) -> str:
@@ -43,6 +44,15 @@ def _outcome(state: State) -> dict[str, Any]:
             for metric, score in scores.items():
                 cells[f"{split}_{metric}"] = score
     return cells
+
+
+def other_columns(header: str, swept: list[str]) -> list[str]:
+    """Those in a table's first line that writing it again would not bring back."""
+    ours = {"", *FIRST_COLUMNS, *swept, *TOTALS, *LAST_COLUMNS}
+    names = header.removeprefix("\ufeff").split(",")
+    last_score = names.index(TOTALS[0]) if TOTALS[0] in names else len(names)
+    scores = [name for name in names[:last_score] if name.startswith(("val_", "test_"))]
+    return [name for name in names if name not in ours and name not in scores]
 
 
 def to_csv(columns: list[str], runs: list[PlannedRun], states: list[State]) -> bytes:

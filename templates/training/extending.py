@@ -44,10 +44,22 @@ def extend(folder: Path, experiment: Experiment) -> Path:
 def _branch(folder: Path, experiment: Experiment) -> Path:
     longer = folder.resolve().with_name(f"{folder.resolve().name}-to-{experiment.data.total_steps}")
     with run_folder.claim(folder):
-        _checkpoint_to_extend(folder, experiment)
+        saved = _checkpoint_to_extend(folder, experiment)
+        if saved and _began_with_other_code(longer, saved["sources"]):
+            with run_folder.claim(longer):
+                kept = run_folder.place_for_replaced(experiment.config, longer.name)
+                shutil.move(longer, kept)
+            print(f"An earlier extension began with other code. It is now {run_folder.shown(kept)}.")
         _copy(folder, longer)
     print(f"That run belongs to a sweep, and stays as it is. It goes on in {run_folder.shown(longer)}.")
     return longer
+
+
+def _began_with_other_code(longer: Path, sources: list[str]) -> bool:
+    """As it has if the sweep has trained the run again since."""
+    if not (longer / "last.pt").exists():
+        return False
+    return bool(checkpoints.read(longer / "last.pt")["sources"][: len(sources)] != sources)
 
 
 def _checkpoint_to_extend(folder: Path, experiment: Experiment) -> dict[str, Any] | None:

@@ -17,7 +17,7 @@ from sweeping import scores
 from sweeping.evaluations import Request
 from sweeping.executor import Executor, Train, Work
 from sweeping.manifest import PlannedRun, State, write_manifest
-from sweeping.table import to_csv
+from sweeping.table import other_columns, to_csv
 from training import run_folder
 from training.console import percent
 from training.errors import UserError
@@ -52,7 +52,13 @@ class Conductor:
     def varied(self) -> list[str]:
         return [key for key in self.columns if len({repr(run.values.get(key)) for run in self.runs}) > 1]
 
-    def is_to_run(self, run: PlannedRun, sources: Sources | None) -> tuple[bool, str]:
+    def state_of(self, run: PlannedRun, sources: Sources) -> State:
+        """With --keep-stale, as it will be once the edits are kept."""
+        if self.keep_stale and not run.other_setting():
+            return run.state()
+        return run.state(sources)
+
+    def is_to_run(self, run: PlannedRun, sources: Sources) -> tuple[bool, str]:
         """Also returns its status."""
         wanted = {"pending", "interrupted"}
         if self.retry_failed:
@@ -60,11 +66,11 @@ class Conductor:
         if self.rerun_stale:
             wanted.add("stale")
         run.planned_against = run.stamp()
-        status, result, _ = run.state(sources)
+        status, result, _ = self.state_of(run, sources)
         return status in wanted or (result is not None and result.status in wanted), status
 
     def to_do(self, list_all: bool = False) -> list[PlannedRun]:
-        sources = None if self.keep_stale else Sources()
+        sources = Sources()
         chosen = []
         counts = Counter[str]()
         restarted = 0
@@ -73,7 +79,7 @@ class Conductor:
             counts[status] += 1
             if to_run:
                 chosen.append(run)
-            if sources and status == "interrupted" and not run.can_go_on(sources):
+            if status == "interrupted" and not self.keep_stale and not run.can_go_on(sources):
                 restarted += 1
             if list_all:
                 print(f"{status:<12}{run.describe()}")
@@ -87,10 +93,10 @@ class Conductor:
 
     def requests(self) -> list[PlannedRun]:
         """The completed runs that were trained with other test lengths, each asking for the sweep's."""
-        sources = None if self.keep_stale else Sources()
+        sources = Sources()
         requests = []
         for run in self.runs:
-            if run.wanted_lengths and run.state(sources).status == "completed":
+            if run.wanted_lengths and self.state_of(run, sources).status == "completed":
                 requests.append(replace(run, request=Request(run.wanted_lengths, device=run.config.device)))
         return requests
 
@@ -105,17 +111,18 @@ class Conductor:
                 run.keep(sources)
 
     def save_other_table(self) -> None:
-        """The file that is about to be replaced may be another sweep's table."""
+        """The file that is about to be replaced may be another sweep's table, or hold somebody's notes."""
         if not self.output_csv.is_file():
             return
-        ours = {run.run_id.encode() for run in self.runs}
-        listed = {line.partition(b",")[0] for line in self.output_csv.read_bytes().splitlines()[1:]}
-        if listed - ours:
-            copy = run_folder.place_for_replaced(self.runs[0].config, self.output_csv.stem, ".csv")
-            shutil.copy(self.output_csv, copy)
-            print(
-                f"{self.output_csv} held {len(listed - ours)} other runs. That table is now {run_folder.shown(copy)}."
-            )
+        header, *rows = self.output_csv.read_bytes().splitlines() or [b""]
+        others = {row.partition(b",")[0] for row in rows} - {run.run_id.encode() for run in self.runs}
+        columns = other_columns(header.decode(errors="replace"), self.columns)
+        if not others and not columns:
+            return
+        copy = run_folder.place_for_replaced(self.runs[0].config, self.output_csv.stem, ".csv")
+        shutil.copy(self.output_csv, copy)
+        held = f"{len(others)} other runs" if others else f"other columns ({', '.join(columns)})"
+        print(f"{self.output_csv} held {held}. That table is now {run_folder.shown(copy)}.")
 
     def write_table(self, folder: Path, states: list[State]) -> None:
         table = to_csv(self.columns, self.runs, states)

@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 
-from config import NO_EFFECT
 from training import run_folder
 from training.errors import UserError
 from training.experiment import Experiment
 from training.provenance import Code
+from training.settings import deciding_settings
 
 
 @dataclass
@@ -79,16 +79,8 @@ def read_for(experiment: Experiment, path: Path) -> dict[str, Any]:
     return saved
 
 
-def _settings(experiment: Experiment) -> dict[str, Any]:
-    """By dotted key, those that a resumed run must keep."""
-    values = experiment.config.model_dump(mode="json", exclude=NO_EFFECT | {"device": True, "init_from": True})
-    blocks = {name: block for name, block in values.items() if isinstance(block, dict)}
-    rest = {name: value for name, value in values.items() if name not in blocks}
-    return rest | {f"{name}.{key}": value for name, block in blocks.items() for key, value in block.items()}
-
-
 def check_settings(path: Path, saved: dict[str, Any], experiment: Experiment, but: Sequence[str] = ()) -> None:
-    for key, value in _settings(experiment).items():
+    for key, value in deciding_settings(experiment.config).items():
         before = saved["settings"].get(key, value)
         if before != value and key not in but:
             raise UserError(f"{path} was trained with {key}={before}, so it cannot go on with {value}.")
@@ -97,7 +89,7 @@ def check_settings(path: Path, saved: dict[str, Any], experiment: Experiment, bu
 def reopen(path: Path, saved: dict[str, Any], experiment: Experiment) -> None:
     """Rewrites last.pt as a run with the experiment's budget would have it at that step."""
     contents = saved | (saved.get("before_closing") or {})
-    contents |= {"stop_reason": None, "before_closing": None, "settings": _settings(experiment)}
+    contents |= {"stop_reason": None, "before_closing": None, "settings": deciding_settings(experiment.config)}
     contents["extended_at"] = sorted({*saved.get("extended_at", []), saved["step"]})
     _write(path, contents)
 
@@ -133,7 +125,8 @@ class Checkpoints:
             random_states[self.device.type] = self.accelerator.get_rng_state(self.device)
         states = {name: part.state_dict() for name, part in self.parts.items()}
         fields = vars(progress) | {"loss_sum": float(progress.loss_sum)}
-        fields |= {"random": random_states, "metrics_size": metrics_size, "settings": _settings(self.experiment)}
+        fields |= {"random": random_states, "metrics_size": metrics_size}
+        fields["settings"] = deciding_settings(self.experiment.config)
         _write(self.last, states | fields | _belonging(self.experiment))
         self._write_best(progress)
 

@@ -86,6 +86,10 @@ def load_weights(config: Config, task: Task, model: nn.Module) -> list[dict[str,
         misfits.append(f"weights that start afresh: {', '.join(_lacking(list(weights), copied))}")
     if theirs.keys() - weights.keys():
         misfits.append(f"weights that are not used: {', '.join(_lacking(list(theirs), list(weights)))}")
+    their_init = source.config.model.get("init", "torch")
+    are_tied = config.model.get("tie_embeddings") and source.config.model.get("tie_embeddings")
+    if are_tied and config.model.get("init", "torch") != their_init:
+        misfits.append(f"tied logits at another scale, which model.init={their_init} would keep")
     model.load_state_dict(weights)
 
     origin = Origin(

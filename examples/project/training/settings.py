@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from config import Config
+from config import NO_EFFECT, Config
 from training import yaml_io
 from training.errors import LACKING, UserError, lacking, suggest
 from training.imports import PROJECT
@@ -74,6 +74,14 @@ def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
 
 def make_config(values: dict[str, Any], overrides: dict[str, Any]) -> Config:
     return validate(_CONFIG, overridden(values, overrides))
+
+
+def deciding_settings(config: Config) -> dict[str, Any]:
+    """By dotted key, those that decide what a run learns."""
+    values = config.model_dump(mode="json", exclude=NO_EFFECT | {"device": True, "init_from": True})
+    blocks = {name: block for name, block in values.items() if isinstance(block, dict)}
+    rest = {name: value for name, value in values.items() if name not in blocks}
+    return rest | {f"{name}.{key}": value for name, block in blocks.items() for key, value in block.items()}
 
 
 def overridden(values: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
