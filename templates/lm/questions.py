@@ -77,7 +77,7 @@ def problems(task: Task, examples: Examples, wording: Wording) -> list[Problem]:
     found = []
     for example in task.spell(examples):
         tokens = task.input_of(example)  # without the answer that teacher forcing appends
-        label = task.label(tokens)
+        label = task.label(list(tokens))
         if task.kind == "class":
             answer = wording.answers.get(label, label)
         elif task.kind == "sequence":

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy
 import torch
@@ -45,6 +45,8 @@ class Encoding:
     @cached_property
     def vocabulary(self) -> list[str]:
         """What the model's input ids stand for. The classes are in it, to be fed back or tied to embeddings."""
+        if self.kind not in get_args(Kind):
+            raise ValueError(f'the kind of {self.name} is "{self.kind}", not one of {", ".join(get_args(Kind))}')
         start = [PAD, BOS, *self.tokens]
         for kind, names in (("tokens", start), ("labels", self.classes)):
             if len(set(names)) < len(names) or not all(isinstance(name, str) for name in names):

@@ -35,6 +35,11 @@ class Examples:
             torch.cat([part.tails for part in parts]),
         )
 
+    @property
+    def distinct_inputs(self) -> Tensor:
+        """`inputs`, but different wherever the data differs, even if the model cannot tell."""
+        return self.inputs
+
     def __len__(self) -> int:
         return len(self.starts)
 

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from array import array
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -28,6 +28,15 @@ MISSING = re.compile(r"nan|n/a|na|null|-?inf(inity)?", re.IGNORECASE)
 ALLOW_IT = "If it is right, add it to task.extra_labels."
 
 Source = str | list[str]  # one table, or [inputs, targets]
+
+
+@dataclass(frozen=True)
+class ExamplesWithNewWords(Examples):
+    words: Tensor  # `inputs`, with an id of its own for each word that the model reads as UNSEEN
+
+    @property
+    def distinct_inputs(self) -> Tensor:
+        return self.words
 
 
 class Column:
@@ -120,6 +129,7 @@ class File(Task):
         known = extra | targets.numbers.keys() - {None}
         self.labels = spelled(sorted(known))
 
+        self.new_words: dict[str, None] = {}  # of all splits, in order
         self.splits = {"train": self.packed(inputs, targets)}
         for split in list(self.sources)[1:]:
             inputs, targets = self.read(split)
@@ -132,7 +142,8 @@ class File(Task):
                         f"the label {quote(label)} of task.{split.split('_')[0]} never occurs in training. {ALLOW_IT}"
                     )
                     raise mistake(self.sources[split][-1], line, cause)
-            self.splits[split] = self.packed(inputs, targets)
+            self.splits[split] = self.with_new_words(self.packed(inputs, targets), inputs)
+            self.check_name(split, inputs)
 
     def stored_splits(self) -> dict[str, Examples]:
         return dict(self.splits)
@@ -288,6 +299,18 @@ class File(Task):
                 "Set task.separator to a new token, such as <sep>."
             )
 
+    def check_name(self, split: str, inputs: Column) -> None:
+        sizes = re.fullmatch(r"test_([1-9][0-9]*)(?:_([1-9][0-9]*))?", split)
+        if sizes is None:
+            return
+        lengths = as_tensor(inputs.ends).diff() - int(self.separator is not None)
+        shortest, longest = int(lengths.min()), int(lengths.max())
+        if longest < int(sizes[1]) or shortest > int(sizes[2] or sizes[1]):
+            self.warn(
+                f"figures take the name {split} for a length, but its inputs have {shortest} to {longest} tokens. "
+                f"If it is none, start its name in task.test with a letter, as in depth_{sizes[1]}."
+            )
+
     def count_unknown_words(self, split: str, targets: Column, known: set[str]) -> None:
         unknown = [word for word in targets.numbers if word not in known]
         if not unknown:
@@ -315,6 +338,20 @@ class File(Task):
         after_unknown = (examples.targets == UNKNOWN).nonzero()[:, 0] + 1  # where the word is fed back
         examples.inputs[after_unknown] = self.vocabulary.index(UNSEEN)
         return examples
+
+    def with_new_words(self, examples: Examples, inputs: Column) -> Examples:
+        """Or two inputs that differ only in words that training lacks would count as an overlap."""
+        known = set(self.tokens)
+        new = [word for word in spelled(list(inputs.numbers)) if word not in known]
+        if not new:
+            return examples
+        self.new_words |= dict.fromkeys(new)
+        tokens = inputs.renumbered([*self.tokens, *self.new_words])
+        shifts = (examples.starts + 1 - tokens.starts).repeat_interleave(tokens.lengths)  # past <bos>
+        places = (tokens.inputs >= len(self.tokens)).nonzero()[:, 0]
+        words = examples.inputs.to(torch.int32, copy=True)
+        words[places + shifts[places]] = len(self.vocabulary) + tokens.inputs[places]
+        return ExamplesWithNewWords(**vars(examples), words=words)
 
     def spell_targets(self, targets: Tensor) -> list[Target]:
         names = super().spell_targets(targets)

@@ -38,9 +38,9 @@ class Scratchpad(Task):
         return self.task.name
 
     def label(self, tokens: list[str]) -> list[str]:
-        answer = self.task.label(tokens)
+        answer = self.task.label(list(tokens))
         self.task.with_answer(tokens, answer)  # refuses an answer of the wrong shape
-        steps = self.task.steps(tokens)
+        steps = self.task.steps(list(tokens))
         if not isinstance(steps, list) or not self.allowed.issuperset(steps):
             raise ValueError(
                 f"`steps` of {self.name} must return a list of its `tokens`, `labels` or `step_tokens`, not {steps!r}"

@@ -68,6 +68,10 @@ def of_splits(task: Task, data: Data, splits: dict[str, Examples], steps: int, s
     for name, shares in overlaps.items():
         if name != "val" and max(shares.values()) >= enough:
             warnings.append(f"{describe_overlap(name, shares)}, so their scores are not independent.")
+    for name, stored in task.stored_splits().items():
+        left_out = len(stored) - len(data.splits.get(name, stored))
+        if left_out and name in splits:
+            warnings.append(f"data.disjoint has left out {left_out:,} of the {len(stored):,} examples of {name}.")
     for name, examples in splits.items():
         _, plain = task.without_steps(examples)
         share = best_constant(plain)

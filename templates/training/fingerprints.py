@@ -32,7 +32,7 @@ def of_inputs(task: Task, examples: Examples) -> Tensor:
         if task.kind == "sequence":
             last = group.lengths - group.tails - int(task.writes_steps)  # <steps> is no part of the question
             positions = torch.where(positions > last[:, None], -1, positions)
-        inputs = group.read(group.inputs, positions, 0)
+        inputs = group.read(group.distinct_inputs, positions, 0)
         return mix(inputs.float().view(torch.int32).long()) if inputs.is_floating_point() else inputs
 
     return _hash(examples, read)

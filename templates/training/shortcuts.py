@@ -37,7 +37,7 @@ def describe(task: Task, examples: Examples) -> dict[str, str]:
     if task.kind != "class":
         report["best constant answer"] = f"{lookup_accuracy(answer_lengths, answers):.1%}"
     for name, rule in task.shortcuts().items():
-        guesses = [rule(tokens) for tokens in inputs]
+        guesses = [rule(list(tokens)) for tokens in inputs]
         if any(isinstance(guess, int | float) for guess in guesses):
             cues = list(zip(guesses, answer_lengths, strict=True))
             report[f"shortcut: {name}"] = f"{lookup_accuracy(cues, answers):.1%}"

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from copy import copy
 from typing import Any, Literal
 
 import torch
@@ -42,12 +43,13 @@ class Task(Extras):
     def sample(self, batch_size: int, n: int, generator: Generator) -> tuple[Tensor, Tensor]:
         """(batch, T) indices into `tokens`, and the answers; IGNORE fills up shorter rows. Override it for speed."""
         rng = random.Random(int(torch.randint(2**62, (), generator=generator)))
-        inputs = [self.sample_one(n, rng) for _ in range(batch_size)]
-        return self.encode(inputs, [self.label(tokens) for tokens in inputs])
+        inputs = [copy(self.sample_one(n, rng)) for _ in range(batch_size)]  # it may reuse its list
+        answers = [copy(self.label(copy(tokens))) for tokens in inputs]  # and `label` may sort its argument
+        return self.encode(inputs, answers)
 
     def example(self, tokens: list[str]) -> dict[str, Any]:
         """A typed input with its right answer, in the form that `spell` gives."""
         for place, token in enumerate(tokens, 1):
             if not self.accepts(token):
                 raise ValueError(f'token {place}, "{token}", is not a token of {self.name}')
-        return self.with_answer(tokens, self.label(tokens))
+        return self.with_answer(tokens, self.label(copy(tokens)))
