@@ -15,6 +15,7 @@ import tyro
 from matplotlib.ticker import PercentFormatter, ScalarFormatter
 
 from analysis.frames import load_table
+from analysis.results import training_spans
 from training.cli import run_command
 
 METRIC = "sequence_accuracy"
@@ -30,11 +31,15 @@ def metric_of(table: pd.DataFrame) -> str:
     return METRIC
 
 
+def on_the_axis(table: pd.DataFrame) -> pd.DataFrame:
+    """The splits that have a length. Of those with the same middle, the narrowest, and a test split over val."""
+    preferred = table.dropna(subset="length").sort_values(["shortest", "split"], ascending=[False, True])
+    return preferred.drop_duplicates(["problem", "configuration", "seed", "length"]).sort_index()
+
+
 def by_length(table: pd.DataFrame) -> sns.FacetGrid:
     """A panel for each problem and a line for each configuration. The training lengths are shaded."""
-    table = table.dropna(subset="length")
-    trained = table[table["split"] == "val"]
-    table = table.drop_duplicates(["problem", "configuration", "seed", "length"], keep="last")  # a test split over val
+    table = on_the_axis(table)
     grid = sns.relplot(
         table,
         kind="line",
@@ -55,9 +60,9 @@ def by_length(table: pd.DataFrame) -> sns.FacetGrid:
         aspect=1.2,
     )
     for problem, ax in grid.axes_dict.items():
-        spans = trained.loc[trained["problem"] == problem, ["shortest", "longest"]].drop_duplicates()
-        if len(spans) == 1:
-            ax.axvspan(*spans.iloc[0], color="0.92", zorder=0)
+        trained = table[table["problem"] == problem].iloc[0].get("train_lengths")
+        for first, last in training_spans(str(trained)):
+            ax.axvspan(first, last, color="0.92", linewidth=4 if first == last else 0, zorder=0)
         if table["length"].max() >= 4 * table["length"].min():
             ax.set_xscale("log", base=2)
             ax.xaxis.set_major_formatter(ScalarFormatter())
@@ -117,10 +122,14 @@ def draw(table: pd.DataFrame, output_dir: Path) -> list[Path]:
     table, notes = select(table)
     table = table.assign(problem=table["problem"].str.wrap(40))
     lengths = table[table["status"] == "completed"].groupby("problem")["length"].nunique()
+    has_lengths = lengths.min() > 1
+    hidden = table.drop(on_the_axis(table).index).query("status == 'completed'")["split"].unique()
+    if has_lengths and len(hidden):
+        notes.append(f"Not drawn, for want of a place on the axis: {', '.join(hidden)}.")
     style = {"pdf.fonttype": 42, "text.parse_math": False}  # publishers refuse Type 3 fonts; a $ is a dollar sign
     with plt.rc_context():
         sns.set_theme(context="paper", style="ticks", palette="colorblind", rc=style)
-        grid = by_length(table) if lengths.min() > 1 else by_problem(table)
+        grid = by_length(table) if has_lengths else by_problem(table)
         grid.set_titles("{col_name}")
         grid.tight_layout()
         grid.figure.text(0, 0, textwrap.fill(" ".join(notes), 70), va="top", size="small")

@@ -1,5 +1,6 @@
 """plots.py, the tidy frames, several tables at once, curves and the table for a paper. Every score is made up."""
 
+import json
 from itertools import product
 
 import matplotlib.pyplot as plt
@@ -191,3 +192,40 @@ def test_the_table_for_a_paper(path, metric, best):
     assert table.header == ["dataset", "depth", "parameters", "val", "solved"]
     assert f"| parity | 2 | 2,400 | **{best}** | 1/3 |" in markdown(table)
     assert latex(table).count(r"\textbf") == 1  # not the lone survivor, nor a problem's only row
+
+
+def test_gaps_in_the_training_lengths_are_not_shaded_and_val_has_no_place(path):
+    write_table(path, [row({"train_lengths": "[4-6, 7-8, 40]"}, val=0.9, test_16=0.5, test_64=0.25)])
+    figure = draw(views(path)["length"])
+    for ax, scores in [(figure.axes[0], [50, 25]), (plots.by_length(load_table(path)).axes[0], [0.5, 0.25])]:
+        assert [(shade.get_x(), shade.get_width()) for shade in ax.patches] == [(4, 4), (40, 0)]
+        assert heights(ax)[-1] == scores
+    assert "Not drawn (the training lengths have gaps): val." in note(figure)
+
+
+def test_of_two_splits_with_one_middle_the_narrower_is_drawn_and_the_other_named(path, tmp_path, monkeypatch):
+    write_table(path, [row({"train_lengths": "[2]"}, val=1, test_4_16=0.75, test_10=0.5, test_ood=0)])
+    figure = draw(views(path)["length"])
+    assert heights(figure.axes[0])[-1] == [100, 50]
+    assert "the same middle): test 4" in note(figure)
+    monkeypatch.setattr(plt, "close", lambda _: None)
+    plots.draw(load_table(path), tmp_path)
+    assert heights(plt.gcf().axes[0]) == [[1, 0.5]]
+    assert note(plt.gcf()).endswith("axis: test_4_16, test_ood.")
+
+
+def test_metrics_of_ones_own_neither_invent_a_split_nor_stop_the_figures(path):
+    own = {"val_top2_sequence_accuracy": 1, "test_64_top2_sequence_accuracy": 0.75, "val_recall": "[0.5, 1.0]"}
+    (run,) = read_runs(write_table(path, [row(own, val=1, test_64=0.5)]))
+    assert run.scores.keys() == {"val", "test_64"}
+    assert run.score("test_64", "top2_sequence_accuracy") == 0.75
+
+
+@pytest.mark.parametrize(("contents", "configurations"), [("abc", 1), ("abd", 2)])
+def test_seeds_are_pooled_only_if_their_data_files_were_the_same(tmp_path, contents, configurations):
+    tables = []
+    for seed, digest in enumerate(["abc", contents]):
+        tables.append(write_table(tmp_path / f"t{seed}.csv", [row({"seed": seed}, val=1)]))
+        folder = write_folder(tmp_path, f"t{seed}-0", "model: {num_layers: 2}")
+        (folder / "result.json").write_text(json.dumps({"status": "completed", "splits": {}, "data_files": [digest]}))
+    assert load_table(*tables)["configuration"].nunique() == configurations

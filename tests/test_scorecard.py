@@ -376,3 +376,7 @@ def test_the_report_of_a_real_sweep_opens_in_a_browser(tmp_path):
     for text in "Runs: 2 completed", "Scorecard", "seen in training", "run.versions.torch", "folders of 2 of its 2":
         assert text in shown
     assert "optimizer._target_\ttorch.optim.AdamW" in shown
+
+
+def test_a_test_split_that_reaches_into_a_gap_of_the_training_lengths_is_not_in_distribution(cards):
+    assert only(cards([row({"train_lengths": "[4-6, 40]"}, val=1, test_16_40=0.5)])[INSIDE]).split == "val"

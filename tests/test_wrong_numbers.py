@@ -226,3 +226,32 @@ def test_slurm_options_mean_what_sbatch_would_take_them_to(tmp_path):
     flags = [line.removeprefix("#SBATCH ") for line in script.splitlines()]
     assert [flag for flag in flags if "exclusive" in flag or "job-name" in flag] == ["--job-name=mine"]
     assert {"--contiguous", "--requeue", f"--output={tmp_path}/50_j/slurm/%j_0_log.out"} <= set(flags)
+
+
+@pytest.mark.parametrize("disjoint", [False, True])
+def test_inputs_that_differ_only_in_words_that_training_lacks_do_not_overlap(tmp_path, disjoint):
+    def rows(*nouns):
+        return [(["the", *["old"] * count, noun], "ab"[count % 2]) for noun in nouns for count in range(4)]
+
+    settings = files(tmp_path, "label", train=rows("cat"), val=rows("yak", "emu"), test=rows("owl", "emu", "fox"))
+    _, result = train(tmp_path, settings | {"data.disjoint": disjoint})
+    assert result["splits"]["test"]["examples"] == (8 if disjoint else 12)
+    assert result["overlaps"] == ({} if disjoint else {"val": {"test": 1 / 2}, "test": {"val": 1 / 3}})
+    assert ("data.disjoint has left out 4 of the 12 examples of test." in result["warnings"]) == disjoint
+
+
+@pytest.mark.parametrize(("name", "is_doubted"), [("2", True), ("10_14", False), ("depth_2", False)])
+def test_a_file_that_is_named_like_another_length_is_doubted(tmp_path, name, is_doubted):
+    rows = [(text, text[0]) for text in words(40, 0)]
+    settings = files(tmp_path, "label", train=rows, val=rows)
+    task = Experiment(configure(settings | {"task.test": {name: settings["task"]["val"]}})).task
+    assert any("its inputs have 10 to 14 tokens" in warning for warning in task.warnings()) == is_doubted
+
+
+def test_a_runs_figure_shades_only_the_lengths_that_it_trained_on(tmp_path, monkeypatch):
+    figures = []
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda self, *_, **__: figures.append(self))
+    train(tmp_path, {"data.train_lengths": ["4-6", 7, 40], "trainer.max_steps": 1})
+    axes = figures[0].axes[1]
+    assert [(shade.get_x(), shade.get_width()) for shade in axes.patches] == [(3.5, 4), (39.5, 1)]
+    assert list(axes.lines[-1].get_xdata()) == [16]

@@ -223,4 +223,10 @@ def _note(view: View, panels: list[Panel]) -> str:
     for gap, reason in ("failed", "diverged or failed"), ("missing", "no result yet"):
         if absent[gap]:
             sentences.append(f"Not drawn ({reason}): {some_of(list(absent[gap]))}.")
+    left_out: dict[str, dict[str, None]] = {}
+    for panel in panels:
+        for split, reason in panel.left_out.items():
+            left_out.setdefault(reason, {})[split] = None
+    for reason, splits in left_out.items():
+        sentences.append(f"Not drawn ({reason}): {some_of(list(splits))}.")
     return caption(view, [point.cell for point in points], sentences)

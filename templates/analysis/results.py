@@ -11,6 +11,7 @@ from analysis.folders import RunFolders
 from formats.tables import TableError, find_table
 from formats.text import read_lines
 from training.errors import UserError, suggest
+from training.result import spans_of, split_name
 
 STATUSES = ("completed", "diverged", "failed", "pending", "interrupted", "running", "stale")
 SHARES = ("sequence_accuracy", "token_accuracy", "answer_accuracy", "normalized_accuracy", "chance", "seen_in_training")
@@ -51,6 +52,11 @@ class TableRow:
         return min(sizes), max(sizes)
 
     @property
+    def trained_spans(self) -> list[Span]:
+        """There are several if the training sizes have gaps."""
+        return training_spans(self.settings.get("train_lengths", ""))
+
+    @property
     def pretrained(self) -> bool:
         """Whether the row is a language model that was only tested."""
         return "model.name" in self.settings and not self.trained and "val" not in self.scores
@@ -67,7 +73,7 @@ class TableRow:
 
     def scores_on(self, split: str) -> dict[str, float]:
         if split == MATCHED:
-            split = "test_" + self.settings.get("train_lengths", "").replace("-", "_")
+            split = split_name(self.settings.get("train_lengths", ""))
         return self.scores.get(split, {})
 
     def score(self, split: str, metric: str) -> float | None:
@@ -75,6 +81,11 @@ class TableRow:
         if metric == "answer_accuracy" and metric not in scores:  # an older run, where the two are equal
             metric = "sequence_accuracy"
         return scores.get(metric)
+
+
+def training_spans(train_lengths: str) -> list[Span]:
+    """From a table's text for them, such as "4-6, 40"."""
+    return spans_of(re.findall("[1-9][0-9]*(?:-[0-9]+)?", train_lengths))
 
 
 def split_span(split: str) -> Span | None:
@@ -129,10 +140,11 @@ def _read_table(path: Path) -> tuple[list[str], dict[int, list[str]]]:
 
 def _score_columns(header: list[str]) -> dict[str, tuple[str, str]]:
     """The split and the metric of each score column. Both may hold underscores, so the longest split wins."""
+    own = tuple(re.findall(r"^val(_.+)_sequence_accuracy$", "\n".join(header), re.MULTILINE))  # as in val_top2_...
     splits = []
     for name in header:
         match = re.fullmatch("(test.+)_(sequence_accuracy|non_finite)", name, re.DOTALL)
-        if match:
+        if match and (not match[1].endswith(own) or f"{match[1]}_examples" in header):
             splits.append(re.escape(match[1]))
     splits.sort(key=len, reverse=True)
     pattern = "|".join([*splits, "val", "test(?:_[0-9]+){0,2}"])
@@ -180,7 +192,8 @@ class RowParser:
         name_curriculum(settings)
         scores: dict[str, dict[str, float]] = {}
         for name, (split, metric) in self.scores.items():
-            if status == "completed" and cells[name].lower() not in NO_SCORE:
+            is_several = metric not in SHARES and cells[name].startswith(("[", "{"))  # as a score for each class is
+            if status == "completed" and cells[name].lower() not in NO_SCORE and not is_several:
                 scores.setdefault(split, {})[metric] = self.read_score(name, metric, cells[name])
         steps = read_number(cells.get("steps", ""), self.marks)
         parameters = read_number(cells.get("parameters", ""), self.marks)

@@ -2,11 +2,14 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from analysis.aggregate import distinct, group, settings_of
+from analysis.aggregate import distinct, group, is_task, settings_of
 from analysis.folders import read_config
 from analysis.results import NOT_SETTINGS, TRANSFORMER, TableRow, name_curriculum, read_runs
+from training.errors import UserError
+from training.result import read_result
 
 # The table already has these, or they say how a run was carried out and not what was trained.
 NOT_FILLED = (*NOT_SETTINGS, "task", "seed", "device", "data.train_lengths", "data.test_lengths")
@@ -35,6 +38,8 @@ def read_tables(paths: Sequence[Path]) -> list[TableRow]:
 
     if unknown:
         reason = f"Without the run folders of {', '.join(unknown)}, some settings are unknown"
+    elif _have_other_files(runs):
+        reason = "The data files, or the weights of init_from, changed between the sweeps"
     else:
         _forget(runs, "base")  # all that it stood for is now spelled out
         merged = _merge_repeats(runs)
@@ -67,6 +72,21 @@ def _fill_in(runs: list[TableRow]) -> bool:
                     run.settings.setdefault(key, value)
             name_curriculum(run.settings)
     return complete
+
+
+def _have_other_files(runs: list[TableRow]) -> bool:
+    """Whether runs that name the same files were given different contents."""
+    names = tuple(column for column in settings_of(runs) if is_task(column) or column == "init_from")
+    for alike in group(runs, names).values():
+        contents = set()
+        for run in alike:
+            with suppress(UserError):  # its scores are in the table all the same
+                result = read_result(run.folder) if run.folder and run.scores else None
+                if result:
+                    contents.add((*result.data_files, *(origin.weights for origin in result.origins)))
+        if len(contents) > 1:
+            return True
+    return False
 
 
 def _merge_repeats(runs: list[TableRow]) -> list[TableRow] | None:

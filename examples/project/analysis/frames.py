@@ -31,6 +31,8 @@ def load_table(*csv_paths: str | Path) -> pd.DataFrame:
             span = run.trained if split == "val" else split_span(split)
             shortest, longest = span or (nan, nan)
             sizes = {"length": (shortest + longest) / 2, "shortest": shortest, "longest": longest}
+            if split == "val" and len(run.trained_spans) > 1:  # the middle may be a size that it does not have
+                sizes["length"] = nan
             rows.append(record | {"split": split} | sizes | run.scores_on(split))
     return pd.DataFrame(rows)
 

@@ -26,6 +26,7 @@ class Panel:
     title: str
     lines: dict[Key, list[Point]] = field(default_factory=dict)
     trained: list[Span] = field(default_factory=list)  # the sizes to shade
+    left_out: dict[str, str] = field(default_factory=dict)  # splits that have no place on its axis, and why
     tails: dict[Key, list[Curve]] = field(default_factory=dict)  # the seeds that trained on after the first stopped
 
     def points(self) -> list[Point]:
@@ -67,14 +68,22 @@ def _by_length(view: View, runs: list[TableRow], panel: Panel) -> Panel:
         span = split_span(split)
         if span and split in view.splits:
             tests[split] = span
+    for split, (first, last) in list(tests.items()):
+        if any(first < start and start + end == first + last for start, end in tests.values()):
+            panel.left_out[view.labels.split(split)] = "a narrower split has the same middle"
+            del tests[split]
     for key, cell in choose(runs, view.series).items():
         spans = dict(tests)
-        trained = cell.runs[0].trained
-        if trained:
-            tested_inside = any(trained[0] <= first and last <= trained[1] for first, last in tests.values())
-            if "val" in view.splits and not tested_inside:
-                spans["val"] = trained
-            panel.trained = sorted({*panel.trained, trained})
+        trained = cell.runs[0].trained_spans
+        panel.trained = sorted({*panel.trained, *trained})
+        if "val" in view.splits and len(trained) > 1:
+            panel.left_out["val"] = "the training lengths have gaps"
+        elif "val" in view.splits and trained:
+            ((start, end),) = trained
+            if any(first < start and first + last == start + end for first, last in tests.values()):
+                panel.left_out["val"] = "a test split has the same middle"
+            elif not any(start <= first and last <= end for first, last in tests.values()):
+                spans["val"] = start, end
         points = [_point(view, fmean(span), span_name(*span), cell, split) for split, span in spans.items()]
         panel.lines[key] = sorted(points, key=lambda point: point.x)
     return panel

@@ -161,12 +161,14 @@ def _trials(run: TableRow, regime: str) -> list[tuple[Span, str]]:
     if run.status not in ENDED:
         return []
     first, last = run.trained or (0, 0)
+    unbroken_from = run.trained_spans[-1][0] if run.trained else 0
     trials = []
     for split in run.scores:
         span = split_span(split)
         if span is None:
             continue
-        suits = {IN_DISTRIBUTION: first <= span[0] and span[1] == last, LENGTH: 0 < last < span[0], PRETRAINED: True}
+        is_trained = unbroken_from <= span[0] and span[1] == last
+        suits = {IN_DISTRIBUTION: is_trained, LENGTH: 0 < last < span[0], PRETRAINED: True}
         if suits[regime]:
             trials.append((span, split))
     if regime == IN_DISTRIBUTION and not trials:

@@ -18,8 +18,12 @@ STYLES: dict[str, dict[str, Any]] = {
     "answer": {"color": "#009E73", "marker": "^", "markersize": 3.5},
 }
 
+Span = tuple[int, int]
 
-def draw(title: str, records: list[Record], scores: dict[str, Scores], sizes: dict[str, list[int]]) -> bytes:
+
+def draw(
+    title: str, records: list[Record], scores: dict[str, Scores], sizes: dict[str, list[int]], trained: list[Span]
+) -> bytes:
     """A PNG. `sizes` has the sizes of each split, and is empty for stored splits."""
     figure = Figure(figsize=(8, 3.2), dpi=120)
     figure.subplots_adjust(left=0.09, right=0.98, bottom=0.16, top=0.84, wspace=0.12)
@@ -34,6 +38,10 @@ def draw(title: str, records: list[Record], scores: dict[str, Scores], sizes: di
     if any(each.get("answer_accuracy") not in (None, each["sequence_accuracy"]) for each in scored):
         metrics.append("answer")
     _draw_learning(learning, history, metrics)
+    for place, (first, last) in enumerate(trained):
+        final.axvspan(first - 0.5, last + 0.5, color="0.9", zorder=0, label=None if place else "training lengths")
+    if len(trained) > 1 and len(scores) > 1:  # val has no one place among the lengths
+        scores = {name: each for name, each in scores.items() if name != "val"}
     _draw_scores(final, scores, sizes, metrics)
     for axes in (learning, final):
         axes.spines[["top", "right"]].set_visible(False)
@@ -59,7 +67,6 @@ def _draw_scores(axes: Axes, scores: dict[str, Scores], sizes: dict[str, list[in
         names = sorted(scores, key=lambda name: sizes[name][0] + sizes[name][-1])
         x = [(sizes[name][0] + sizes[name][-1]) / 2 for name in names]
         reach = [(sizes[name][-1] - sizes[name][0]) / 2 for name in names]
-        axes.axvspan(sizes["val"][0] - 0.5, sizes["val"][-1] + 0.5, color="0.9", zorder=0, label="training lengths")
         axes.set_xlabel("n")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     else:

@@ -1,5 +1,6 @@
 """result.json: how a run ended, its scores, and what produced them."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -71,6 +72,18 @@ class Result(BaseModel):
 
 def split_name(entry: int | str) -> str:
     return "test_" + str(entry).replace("-", "_")
+
+
+def spans_of(entries: Iterable[int | str]) -> list[tuple[int, int]]:
+    """The first and last size of each unbroken stretch: [4-6, 7, 40] has two."""
+    spans: list[tuple[int, int]] = []
+    for ends in sorted(list(map(int, str(entry).split("-"))) for entry in entries):
+        first, last = ends[0], ends[-1]
+        if spans and first <= spans[-1][1] + 1:
+            spans[-1] = spans[-1][0], max(spans[-1][1], last)
+        else:
+            spans.append((first, last))
+    return spans
 
 
 def read_result(folder: Path) -> Result | None:

@@ -17,7 +17,7 @@ from training.errors import Interrupted, explain
 from training.experiment import Experiment, deterministic_algorithms
 from training.loop import Trainable
 from training.provenance import Sources, source_hash
-from training.result import Origin, Result
+from training.result import Origin, Result, spans_of
 from training.run_folder import Log, Record
 from training.scoring import deciding_metric, print_report, score_checkpoint
 
@@ -150,7 +150,8 @@ def _score(experiment: Experiment, folder: Path, evaluator: Engine, signals: lis
     print_report(report, experiment, path)
     run_folder.write(folder / "samples.jsonl", "".join(map(run_folder.to_json, report.predictions)).encode())
     records = run_folder.read_lines(folder / "metrics.jsonl")
-    picture = figure.draw(config.output.run_name, records, report.splits, experiment.data.lengths)
+    trained = spans_of(config.data.train_lengths)
+    picture = figure.draw(config.output.run_name, records, report.splits, experiment.data.lengths, trained)
     run_folder.write(folder / "accuracy.png", picture)
     print(f"Figure: {run_folder.shown(folder / 'accuracy.png')}")
     return Result(
