@@ -1,17 +1,21 @@
 """A user's own model, and the obvious edits to ours."""
 
+import copy
+
 import pytest
 import torch
 import yaml
 from torch import nn
 
-from in_process import BASE, configure, records, train
+from in_process import BASE, configure, records, train, with_handler
 from models import linear
 from models.base import pick
 from models.transformer import Transformer
 from sweeping.grid import Sweep
 from sweeping.plan import plan
 from test_data import DYCK, MAJORITY, REVERSAL
+from test_models import VARIANTS
+from trainer import build_evaluator
 from training.errors import UserError
 from training.experiment import Experiment
 
@@ -34,6 +38,29 @@ class Peeking(Recurrent):
 
     def forward(self, inputs, lengths=None, at=None):
         return super().forward(torch.cat([inputs[:, 1:], inputs[:, -1:]], 1), lengths, at)
+
+
+class PeeksWith(Peeking):
+    """It forgets its mask only when it is given `lengths`, or `at`."""
+
+    def __init__(self, argument: str, **options):
+        super().__init__(**options)
+        self.argument = argument
+
+    def forward(self, inputs, lengths=None, at=None):
+        if {"lengths": lengths, "at": at}[self.argument] is None:
+            return Recurrent.forward(self, inputs, lengths, at)
+        return super().forward(inputs, lengths, at)
+
+
+class WithPenalty(Recurrent):
+    def forward(self, inputs, lengths=None, at=None):
+        return super().forward(inputs, lengths, at), torch.zeros(())
+
+
+class Pooled(Recurrent):
+    def forward(self, inputs, lengths=None, at=None):
+        return super().forward(inputs).mean(1)
 
 
 class IgnoresAt(Recurrent):
@@ -64,7 +91,14 @@ def own(name, **options):
 
 @pytest.mark.parametrize("task", [DYCK, REVERSAL], ids=["dyck", "reversal"])
 @pytest.mark.parametrize(
-    "model", [own("Recurrent", both_ways=True), own("Recurrent", both_ways=True, blank_head=True), own("Peeking")]
+    "model",
+    [
+        own("Recurrent", both_ways=True),
+        own("Recurrent", both_ways=True, blank_head=True),
+        own("Peeking"),
+        own("PeeksWith", argument="at"),
+        own("PeeksWith", argument="lengths"),
+    ],
 )
 def test_a_model_that_could_read_its_targets_is_refused_before_any_run(tmp_path, task, model):
     with pytest.raises(UserError, match="is not causal"):
@@ -77,7 +111,35 @@ def test_a_model_that_could_read_its_targets_is_refused_before_any_run(tmp_path,
 def test_trying_a_model_changes_nothing_and_refuses_only_where_it_matters():
     model = Experiment(configure(DYCK | own("Recurrent", blank_head=True))).model
     assert model.training and not model.head.weight.any()
-    assert Experiment(configure(MAJORITY | own("Recurrent", both_ways=True))).warnings == []
+    one_length = {"data.train_lengths": [9], "data.test_lengths": [17]}
+    assert Experiment(configure(MAJORITY | one_length | own("Recurrent", both_ways=True))).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        (MAJORITY | own("Recurrent", both_ways=True), "padding changes the model's logits"),
+        (MAJORITY | own("Pooled"), "returns the shape (1, 2)"),
+        (DYCK | own("WithPenalty"), "returns a tuple"),
+    ],
+)
+def test_a_model_that_strays_from_the_contract_is_warned_of(settings, cause):
+    (warning,) = Experiment(configure(settings)).warnings
+    assert cause in warning
+
+
+@pytest.mark.parametrize("model", VARIANTS, ids=lambda options: "-".join(map(str, options.values())))
+def test_none_of_our_transformers_is(model):
+    assert Experiment(configure(MAJORITY | {"model": model})).warnings == []
+
+
+def test_validating_other_weights_than_the_checkpoints_is_warned_of(tmp_path, monkeypatch):
+    def validate_a_copy(self):
+        self.val_evaluator = build_evaluator(copy.deepcopy(self.model).eval())
+
+    assert not any("val loss was" in warning for warning in train(tmp_path)[1]["warnings"])
+    with_handler(monkeypatch, validate_a_copy)
+    assert any("val loss was" in warning for warning in train(tmp_path)[1]["warnings"])
 
 
 def test_applying_the_layers_twice_trains_however_it_is_written(tmp_path):

@@ -9,6 +9,7 @@ import torch
 from in_process import configure
 from models.attention import SoftmaxAttention, weights_of
 from models.hard import AverageHardAttention, harden
+from models.transformer import Transformer
 from support import generate, python, tiny, trainite
 from sweeping.grid import Sweep, choose_sweep
 from sweeping.plan import plan
@@ -213,3 +214,13 @@ def test_what_a_project_lacks_is_named_and_then_added(tmp_path):
     assert softmax["parameters"] != lstm["parameters"]
     assert softmax["val_loss_hard_average"] not in ("", softmax["val_loss"])
     assert lstm["val_loss_hard_average"] == ""
+
+
+def test_a_model_is_never_hardened_in_part():
+    class Window(SoftmaxAttention):
+        pass
+
+    model = Transformer(7, [4, 5])
+    model.blocks[1].attention.__class__ = Window
+    with pytest.raises(ValueError, match="Window would stay soft"):
+        harden(model, "leftmost")

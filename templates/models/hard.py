@@ -48,6 +48,10 @@ HARD_ATTENTIONS = {"hard": HardAttention, "average-hard": AverageHardAttention}
 
 def harden(model: nn.Module, ties: str) -> int:
     """Makes a model's softmax attention hard, with its weights as they are. Returns how many layers had it."""
+    for layer in model.modules():
+        is_soft = isinstance(layer, SoftmaxAttention | nn.MultiheadAttention)
+        if is_soft and type(layer) is not SoftmaxAttention and not isinstance(layer, AverageHardAttention):
+            raise ValueError(f"only SoftmaxAttention can be made hard, and {type(layer).__name__} would stay soft")
     layers = [layer for layer in model.modules() if type(layer) is SoftmaxAttention]
     for layer in layers:
         layer.__class__ = AverageHardAttention if ties == "average" else HardAttention

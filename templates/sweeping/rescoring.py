@@ -42,9 +42,13 @@ def evaluate(run: PlannedRun, request: Request, experiment: Experiment, splits: 
     # Whatever alters the model goes here, and into Request.variant, which keeps its scores apart from the run's own.
     # % if hard
     if request.harden:
-        if not harden(experiment.model, request.harden):
+        try:
+            count = harden(experiment.model, request.harden)
+        except ValueError as error:
+            raise UserError(f"--harden: {error}.") from None
+        if not count:
             raise UserError(f"--harden needs softmax attention, and the model of {run.folder} has none.")
-        print(f"With hard attention in place of softmax (ties: {request.harden}).")
+        print(f"With hard attention in place of softmax (layers: {count}, ties: {request.harden}).")
     # % endif
     report = score_checkpoint(build_evaluator(experiment.model), experiment, path, splits)
     origins.add_overlap(report, experiment, path, splits)

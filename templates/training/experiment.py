@@ -164,11 +164,10 @@ class Experiment:
         for what, tokens in self.data.longest().items():
             check_fits(self.max_length, tokens, what)
 
-        self.warnings: list[str] = []
         example = model_checks.longest_input(self.data.splits["val"])
-        warning = model_checks.check_shortcut(self.model, example)  # on the CPU: a GPU would not survive a bad index
-        if warning:
-            self.warnings.append(warning)
+        is_padded = any(len(split.lengths.unique()) > 1 for split in self.data.splits.values())
+        # On the CPU, since a GPU would not survive a bad index.
+        self.warnings = model_checks.doubts(self.model, example, is_padded)
         self.model.to(self.device)
         if model_checks.needs_causal_model(self.task):
             model_checks.check_causal(self.model, self.task, example.to(self.device))

@@ -1,10 +1,11 @@
 """Holds a model to the contract in models/base.py by trying it on an example, whatever it says of itself."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
 from models.base import pick
 from tasks.base import Task
@@ -32,11 +33,16 @@ def _trying(model: nn.Module) -> Iterator[None]:
             model.train(was_training)
 
 
-def _logits(model: nn.Module, inputs: Tensor, at: Tensor | None = None) -> Tensor:
+def _output(model: nn.Module, inputs: Tensor, lengths: Tensor | None = None, at: Tensor | None = None) -> object:
     """Any random positions are the same each time, and the random state is left as it was."""
     device = inputs.device
     with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
-        return model(inputs, None, at)
+        return model(inputs, lengths, at)
+
+
+def _logits(model: nn.Module, inputs: Tensor, lengths: Tensor | None = None, at: Tensor | None = None) -> Tensor:
+    """An edited trainer may take them from a tuple."""
+    return tree_leaves(_output(model, inputs, lengths, at))[0]
 
 
 def _differ(first: Tensor, second: Tensor) -> bool:
@@ -61,28 +67,65 @@ def check_causal(model: nn.Module, task: Task, inputs: Tensor) -> None:
 
 
 def _looks_ahead(model: nn.Module, task: Task, inputs: Tensor) -> bool:
+    """In any of the ways in which a run calls it."""
+    if _sees_later_tokens(model, task, inputs, None, None):
+        return True
+    lengths = torch.tensor([inputs.shape[1]], device=inputs.device)
+    all_but_the_first = torch.arange(1, inputs.shape[1], device=inputs.device)[None]
+    for arguments in (lengths, None), (None, all_but_the_first), (lengths, all_but_the_first):
+        with suppress(Exception):  # training will show why, if it matters
+            if _sees_later_tokens(model, task, inputs, *arguments):
+                return True
+    return False
+
+
+def _sees_later_tokens(model: nn.Module, task: Task, inputs: Tensor, lengths: Tensor | None, at: Tensor | None) -> bool:
     length = inputs.shape[1]
-    logits = _logits(model, inputs)
+    logits = _logits(model, inputs, lengths, at)
+    skipped = 0 if at is None else 1
     others = -inputs if inputs.is_floating_point() else 2 + (inputs - 1) % (len(task.vocabulary) - 2)
-    for cut in {1, length // 2, length // 2 + 1, length - 1} & set(range(1, length)):
+    for cut in {1 + skipped, length // 2, length // 2 + 1, length - 1} & set(range(1 + skipped, length)):
         changed = torch.cat([inputs[:, :cut], others[:, cut:]], 1)
-        if _differ(logits[:, :cut], _logits(model, changed)[:, :cut]):
+        before = slice(cut - skipped)
+        if _differ(logits[:, before], _logits(model, changed, lengths, at)[:, before]):
             return True
     return False
 
 
-def check_shortcut(model: nn.Module, inputs: Tensor) -> str | None:
-    """Computing only the positions `at` is a speed trick. A model that cannot do it gets to compute them all."""
-    at = torch.tensor([[inputs.shape[1] - 1]])
+def doubts(model: nn.Module, inputs: Tensor, is_padded: bool) -> list[str]:
+    """Warnings on what does not keep to the contract, and may yet be meant."""
     with _trying(model):
         try:
-            expected = pick(_logits(model, inputs), at)
+            logits = _output(model, inputs)
         except Exception:  # training will show why, if it matters
-            return None
-        try:
-            found = _logits(model, inputs, at)
-        except (RuntimeError, IndexError):
-            found = None
+            return []
+        if not isinstance(logits, Tensor) or logits.shape[:-1] != inputs.shape[:2]:
+            found = f"the shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
+            return [f"the model returns {found}, where models/base.py asks for (batch, T, classes) logits."]
+        warnings = [_check_shortcut(model, inputs, logits)]
+        if is_padded and not getattr(model, "random_positions", False):  # which are drawn by the batch's shape
+            with suppress(Exception):
+                warnings.append(_check_padding(model, inputs))
+    return list(filter(None, warnings))
+
+
+def _check_padding(model: nn.Module, inputs: Tensor) -> str | None:
+    length = inputs.shape[1] // 2 + 1
+    padded = inputs.clone()
+    padded[:, length:] = 0
+    if _differ(_logits(model, inputs[:, :length]), _logits(model, padded, torch.tensor([length]))[:, :length]):
+        return "padding changes the model's logits, so its scores depend on the batches. See models/base.py."
+    return None
+
+
+def _check_shortcut(model: nn.Module, inputs: Tensor, logits: Tensor) -> str | None:
+    """Computing only the positions `at` is a speed trick. A model that cannot do it gets to compute them all."""
+    at = torch.tensor([[inputs.shape[1] - 1]])
+    expected = pick(logits, at)
+    try:
+        found = _logits(model, inputs, None, at)
+    except (RuntimeError, IndexError):
+        found = None
     if found is not None and found.shape == expected.shape:
         if _differ(expected, found):
             return "the model's logits `at` a position are not those that it gives for all. See models/base.py."

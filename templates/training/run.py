@@ -1,5 +1,6 @@
 """One run, from its folder's last checkpoint to its result.json."""
 
+import math
 import shlex
 import sys
 import traceback
@@ -19,7 +20,7 @@ from training.loop import Trainable
 from training.provenance import Sources, source_hash
 from training.result import Origin, Result, spans_of
 from training.run_folder import Log, Record
-from training.scoring import deciding_metric, print_report, score_checkpoint
+from training.scoring import Report, deciding_metric, print_report, score_checkpoint
 
 
 def run(
@@ -134,6 +135,17 @@ def _fit(trainer: Trainable, folder: Path, signals: list[int], quiet: bool) -> N
         raise Interrupted(signals)
 
 
+def _compare_with_validation(report: Report, records: list[Record]) -> None:
+    now = report.splits["val"].get("loss")
+    for record in records:
+        then = record.get("loss") if (record["split"], record["step"]) == ("val", report.step) else None
+        if then and now and not math.isclose(then, now, rel_tol=0.05, abs_tol=1e-3):
+            report.warnings.append(
+                f"the val loss was {then:.4f} at step {report.step}, and is {now:.4f} with that checkpoint. "
+                "These scores are of the state_dict of experiment.model, which is not all that was validated."
+            )
+
+
 def _score(experiment: Experiment, folder: Path, evaluator: Engine, signals: list[int]) -> Result:
     from training import figure  # matplotlib is slow to import
 
@@ -147,9 +159,10 @@ def _score(experiment: Experiment, folder: Path, evaluator: Engine, signals: lis
     path = folder / f"{config.trainer.select}.pt"
     report = score_checkpoint(evaluator, experiment, path, experiment.data.splits)
     origins.add_overlap(report, experiment, path, experiment.data.splits)
+    records = run_folder.read_lines(folder / "metrics.jsonl")
+    _compare_with_validation(report, records)
     print_report(report, experiment, path)
     run_folder.write(folder / "samples.jsonl", "".join(map(run_folder.to_json, report.predictions)).encode())
-    records = run_folder.read_lines(folder / "metrics.jsonl")
     trained = spans_of(config.data.train_lengths)
     picture = figure.draw(config.output.run_name, records, report.splits, experiment.data.lengths, trained)
     run_folder.write(folder / "accuracy.png", picture)
