@@ -229,3 +229,31 @@ def test_seeds_are_pooled_only_if_their_data_files_were_the_same(tmp_path, conte
         folder = write_folder(tmp_path, f"t{seed}-0", "model: {num_layers: 2}")
         (folder / "result.json").write_text(json.dumps({"status": "completed", "splits": {}, "data_files": [digest]}))
     assert load_table(*tables)["configuration"].nunique() == configurations
+
+
+def test_a_whole_block_is_never_filled_in_from_its_neighbours_folder(tmp_path):
+    blocks = {"rope": "{_target_: A, positions: rope}", "none": "{_target_: A}"}
+    first = write_table(tmp_path / "a.csv", [row({"model": block}, val=1) for block in blocks.values()])
+    second = write_table(tmp_path / "b.csv", [row({"model": name}, val=1) for name in ("t5", "shaw")])
+    for run_id, positions in {"a-0": "rope", "a-1": "none", "b-0": "t5", "b-1": "shaw"}.items():
+        write_folder(tmp_path, run_id, f"model: {{_target_: A, positions: {positions}}}")
+    assert list(load_table(first, second).sort_values("run_id")[POSITIONS]) == ["rope", "none", "t5", "shaw"]
+
+
+def test_a_baseline_among_encodings_has_a_name(path):
+    rows = [row({"family": "transformer", POSITIONS: name}, val=1, test_64=0.5) for name in ("rope", "alibi")]
+    write_table(path, [*rows, row({"family": "recurrent"}, val=1, test_64=1)])
+    names = ["recurrent", "transformer, positions = alibi", "transformer, positions = rope"]
+    assert list(load_table(path)["configuration"].unique()) == names
+    assert legend(draw(views(path)["length"]))[:3] == names
+
+
+def test_hardened_scores_are_percentages_and_solve_a_task_by_themselves(path):
+    metric = "sequence_accuracy_hard_leftmost"
+    rows = []
+    for depth, score in (1, 0.55), (2, 0.9996):
+        hardened = {f"val_{metric}": score, "val_normalized_accuracy_hard_leftmost": 2 * score - 1}
+        rows.append(row({DEPTH: depth} | hardened, val=1))
+    runs = read_runs(write_table(path, rows))
+    text = markdown(paper_table(runs, (DEPTH,), ["val"], metric, Labels(runs)))
+    assert "| 55.0 | 0/1 |" in text and "| **99.9** | 1/1 |" in text

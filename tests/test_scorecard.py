@@ -380,3 +380,12 @@ def test_the_report_of_a_real_sweep_opens_in_a_browser(tmp_path):
 
 def test_a_test_split_that_reaches_into_a_gap_of_the_training_lengths_is_not_in_distribution(cards):
     assert only(cards([row({"train_lengths": "[4-6, 40]"}, val=1, test_16_40=0.5)])[INSIDE]).split == "val"
+
+
+@pytest.mark.parametrize("source", ["table", "folder"])
+def test_a_length_that_the_curriculum_trained_on_shows_no_generalization(cards, tmp_path, source):
+    settings = {"data.curriculum": "[4-6, 40-64]"} if source == "table" else {}
+    if source == "folder":
+        write_folder(tmp_path, "sweep-0", "data: {curriculum: [4-6, 40-64]}")
+    assert BEYOND not in cards([row(settings, val=1, test_64=1)])
+    assert only(cards([row(settings, val=1, test_64=1, test_65=0.5)])[BEYOND]).split == "test_65"

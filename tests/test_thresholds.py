@@ -6,7 +6,8 @@ import sweep
 from analysis.choices import Choices
 from analysis.output import Output
 from analysis.results import read_runs
-from analysis.thresholds import add_thresholds
+from analysis.thresholds import _places, add_thresholds
+from made_up_tables import row, write_table
 from test_scoring_again import project  # noqa: F401
 from training.errors import UserError
 from training.result import Result
@@ -79,3 +80,17 @@ def test_mistakes_are_refused_before_any_run(made_up, change, message):
     with pytest.raises(UserError, match=message):
         made_up.sweep({"smallest": SEARCH | change, "grid": {"task.k": [3]}})
     assert made_up.done == []
+
+
+def test_a_search_inside_a_block_that_only_one_case_sets_is_one_search_for_each_case(project):  # noqa: F811
+    cases = [{"model.positions": "rope"}, {"model": {"_target_": "models.lstm.Recurrent", "hidden_size": 4}}]
+    smallest = {"key": "model.hidden_size", "values": [8, 16, 32], "reaching": 0.01, "metric": "token_accuracy"}
+    rows = project.sweep({"cases": cases, "smallest": smallest, "set": {"trainer.max_steps": 1}})
+    assert [(row["model.hidden_size"], row["smallest"]) for row in rows] == [("8", "8"), ("16", "8")] * 2
+
+
+def test_ranges_that_end_at_the_same_length_stand_side_by_side(tmp_path):
+    rows = [row({"train_lengths": lengths}) for lengths in ("[32]", "[2-32]", "[8]")]
+    runs = read_runs(write_table(tmp_path / "sweep.csv", rows))
+    assert _places(runs, "train_lengths") == {"8": 0, "2-32": 1, "32": 2}
+    assert _places(runs[1:], "train_lengths") == {"8": 8, "2-32": 32}

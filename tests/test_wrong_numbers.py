@@ -255,3 +255,9 @@ def test_a_runs_figure_shades_only_the_lengths_that_it_trained_on(tmp_path, monk
     axes = figures[0].axes[1]
     assert [(shade.get_x(), shade.get_width()) for shade in axes.patches] == [(3.5, 4), (39.5, 1)]
     assert list(axes.lines[-1].get_xdata()) == [16]
+
+
+def test_a_test_split_within_the_curriculum_is_warned_of(tmp_path):
+    settings = {"data.curriculum": ["4-9"], "data.test_lengths": [6, 9, 16], "trainer.max_steps": 2}
+    warnings = [warning for warning in train(tmp_path, settings)[1]["warnings"] if "curriculum" in warning]
+    assert warnings == ["data.curriculum trains on sizes of test_6, so that split does not test unseen lengths."]

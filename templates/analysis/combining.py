@@ -60,8 +60,12 @@ def _forget(runs: list[TableRow], column: str) -> None:
 
 def _fill_in(runs: list[TableRow]) -> bool:
     """Adds the settings that a table leaves out, and says whether all were found. One folder speaks for its like."""
+    likes: dict[tuple[object, ...], list[TableRow]] = {}
+    for run in runs:  # a whole block leaves out other keys than its neighbour does
+        start = run.key(("base", "model", "model._target_", "optimizer._target_"))
+        likes.setdefault((start, frozenset(run.settings)), []).append(run)
     complete = True
-    for alike in group(runs, ("base", "model._target_", "optimizer._target_")).values():
+    for alike in likes.values():
         folders = [run.folder for run in alike if run.folder]
         config = read_config(folders[0] / "config.yaml") if folders else {}
         if not config and not alike[0].pretrained:

@@ -15,7 +15,7 @@ from analysis.aggregate import Key, group, is_problem
 from analysis.figures import COLUMN, LETTER, LINE, PAGE, View, caption, fit, new_page, pages, text_size
 from analysis.labels import DASH, count_text, some_of
 from analysis.points import Panel, Point, is_numeric, panels_of
-from analysis.results import SHARES
+from analysis.results import SHARES, plain_metric
 from analysis.spread import SPREADS, interval
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")  # Okabe-Ito, olive
@@ -97,7 +97,7 @@ def _draw_panel(ax: Axes, view: View, panel: Panel, styles: dict[Key, Style], ro
         for tail in panel.tails.get(key, []):
             ax.plot(list(tail), [unit * value for value in tail.values()], color=styles[key]["color"], linewidth=0.4)
     if view.metric in SHARES:
-        lowest = ax.dataLim.ymin if view.metric == "normalized_accuracy" else 0
+        lowest = ax.dataLim.ymin if plain_metric(view.metric) == "normalized_accuracy" else 0
         ax.set_ylim(min(0, lowest) - 4, 104)
     ax.grid(axis="y", color="0.92", linewidth=0.5)
     ax.set_axisbelow(True)

@@ -25,6 +25,7 @@ from analysis.results import TableRow, _read_table
 from training.errors import UserError
 
 N = "train_lengths"
+Places = dict[str, float]  # on the x axis, by value
 
 
 @dataclass
@@ -112,6 +113,7 @@ def _draw(
 ) -> Iterator[Figure]:
     numeric = [column for column in columns if None not in [_place(run, column) for run in runs]]
     x = numeric[0] if numeric else N
+    places = _places(runs, x)
     facets = (*choices.facet, *filter(is_task, without(columns, [x, *choices.facet])))
     series = tuple(filterfalse(is_task, without(columns, [x, *facets])))
     styles = {}
@@ -132,9 +134,9 @@ def _draw(
         for ax, (title, members) in zip(axes, panels[page], strict=True):
             for key, line in group(members, series).items():
                 shift = 1.025 ** (list(styles).index(key) - (len(styles) - 1) / 2)  # or equal lines would hide
-                handles[key] = _draw_line(ax, search, line, x, styles[key], shift)
+                handles[key] = _draw_line(ax, search, line, x, places, styles[key], shift)
             ax.set_title(fit(labels.setting(facets, title), width / across - 0.5))
-            _draw_axes(ax, search, members, x, labels)
+            _draw_axes(ax, search, members, x, places, labels)
         if series:
             names = [fit(labels.setting(series, key) or "not set", width - 0.5, 7) for key in handles]
             figure.legend(handles.values(), names, loc="upper center", borderaxespad=0.2).set_in_layout(False)
@@ -147,24 +149,32 @@ def _place(run: TableRow, column: str) -> float | None:
     return number(run.settings.get(column, ""))
 
 
-def _draw_line(ax: Axes, search: Search, runs: list[TableRow], x: str, style: dict[str, Any], shift: float) -> Any:
+def _places(runs: list[TableRow], x: str) -> Places:
+    """Values that would share a place, as 32 and 2-32 would, stand side by side instead."""
+    places = {value: _place(members[0], x) or 0 for (value,), members in group(runs, (x,)).items()}
+    if len(set(places.values())) == len(places):
+        return places
+    return {value: rank for rank, value in enumerate(sorted(places, key=places.__getitem__))}
+
+
+def _draw_line(
+    ax: Axes, search: Search, runs: list[TableRow], x: str, places: Places, style: dict[str, Any], shift: float
+) -> Any:
     medians = {}
-    for members in group(runs, (x,)).values():
-        place = _place(members[0], x) or 0
+    for (value,), members in group(runs, (x,)).items():
+        place = places[value]
         answers = search.of_seeds(members)
         heights = [shift * search.height(answer) for answer in answers]
         ax.plot([place] * len(heights), heights, linestyle="none", alpha=0.25, **style)
         medians[place] = _median(answers)
-    places = sorted(medians)
-    ax.plot(places, [shift * search.height(medians[place]) for place in places], linestyle="none", **style)
-    found = [shift * medians[place] for place in places]  # "none" is no value, so no line leads to it
-    return ax.plot(places, found, **style)[0]
+    xs = sorted(medians)
+    ax.plot(xs, [shift * search.height(medians[place]) for place in xs], linestyle="none", **style)
+    found = [shift * medians[place] for place in xs]  # "none" is no value, so no line leads to it
+    return ax.plot(xs, found, **style)[0]
 
 
-def _draw_axes(ax: Axes, search: Search, runs: list[TableRow], x: str, labels: Labels) -> None:
-    ticks = {}
-    for run in runs:
-        ticks[_place(run, x) or 0] = labels.value(x, run.settings.get(x, ""))
+def _draw_axes(ax: Axes, search: Search, runs: list[TableRow], x: str, places: Places, labels: Labels) -> None:
+    ticks = {places[value]: labels.value(x, value) for (value,) in group(runs, (x,))}
     if min(ticks) > 0:
         ax.set_xscale("log")
     ax.set_yscale("log")

@@ -19,7 +19,7 @@ from analysis.aggregate import (
 )
 from analysis.facts import facts_of
 from analysis.folders import read_config
-from analysis.results import SCRATCHPAD, TRANSFORMER, Span, TableRow, split_span
+from analysis.results import SCRATCHPAD, TRANSFORMER, Span, TableRow, split_span, training_spans
 from analysis.theories import Row, Theories
 
 METRIC = "normalized_accuracy"
@@ -101,6 +101,9 @@ def judge(runs: list[TableRow], regime: str, theories: Theories) -> list[Verdict
             trials = []
             for run in own:
                 trials += [(n, split, run) for n, split in _trials(run, regime)]
+            if regime == LENGTH:
+                longest = _longest_stage(own)
+                trials = [(n, split, run) for n, split, run in trials if n[0] > longest]
             if not trials:
                 continue
             n, split, witness = max(trials, key=lambda trial: (trial[0][1], trial[1] != "val", trial[0][0]))
@@ -174,6 +177,17 @@ def _trials(run: TableRow, regime: str) -> list[tuple[Span, str]]:
     if regime == IN_DISTRIBUTION and not trials:
         return [((first, last), "test" if "test" in run.scores else "val")]
     return trials
+
+
+def _longest_stage(runs: list[TableRow]) -> int:
+    """The largest size in any of their curricula."""
+    longest = 0
+    for (stages, *_), alike in group(runs, ("data.curriculum", *SOURCES)).items():
+        folders = [run.folder for run in alike if run.folder]
+        if folders and not stages:
+            stages = read_config(folders[0] / "config.yaml").get("data.curriculum", "")
+        longest = max([longest, *(last for _, last in training_spans(stages))])
+    return longest
 
 
 def _promise(seeds: list[TableRow]) -> tuple[float, tuple[float, ...]]:

@@ -43,6 +43,7 @@ TUNED = (
     *("data.batch_size", "data.batch_tokens", "trainer.max_steps", "trainer.epochs", "trainer.grad_clip_norm"),
     *("trainer.use_lr_scheduler", "trainer.warmup_steps", "trainer.final_lr_share", "trainer.early_stopping_patience"),
 )
+MODEL_NAMES = ("model", "family", "model._target_")
 LOST = ("diverged", "failed")
 SOLVED = 0.9  # normalized accuracy
 
@@ -163,9 +164,16 @@ def essential(runs: list[TableRow], columns: Iterable[str], given: Columns = ())
     combinations = count(runs, given + kept)
     for column in reversed(kept):
         rest = without(kept, [column])
-        if column != "dataset" and count(runs, given + rest) == combinations:
+        if column == "dataset" or (column in MODEL_NAMES and _is_only_name(runs, column, rest)):
+            continue
+        if count(runs, given + rest) == combinations:
             kept = rest
     return kept
+
+
+def _is_only_name(runs: list[TableRow], column: str, others: Columns) -> bool:
+    """Among encodings, a recurrent baseline is told apart by having none. But that is no label."""
+    return bool(others) and any(column in run.settings and not any(run.key(others)) for run in runs)
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from analysis.aggregate import Cell, Key, accuracy_of, choose, group
 from analysis.facts import Boundary, boundary_of
 from analysis.figures import COLUMN, LETTER, LINE, PAGE, View, caption, fit, new_page, pages, text_size, title
 from analysis.labels import DASH, count_text, score_text
-from analysis.results import SHARES, TRANSFORMER
+from analysis.results import SHARES, TRANSFORMER, plain_metric
 
 STATISTICS: dict[str, Callable[[list[float]], float]] = {"minimum": min, "mean": fmean, "maximum": max}
 GAPS = {  # the mark in the cell, its meaning, and how the cell is filled
@@ -119,7 +119,7 @@ def _panels(view: View) -> Iterator[Panel]:
 
 
 def _draw_squares(ax: Axes, view: View, panel: Panel, scale: Normalize, cell_width: float) -> None:
-    colours = colormaps["viridis_r" if view.metric == "loss" else "viridis"]  # 0 is dark, unlike any gap
+    colours = colormaps["viridis_r" if plain_metric(view.metric) == "loss" else "viridis"]  # 0 is dark, unlike any gap
     for i, j, cell, split, values in panel.squares:
         box = Rectangle((i, j), 1, 1, edgecolor="white", linewidth=0.6, in_layout=False)
         ink = "black"

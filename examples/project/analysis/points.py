@@ -8,7 +8,7 @@ from analysis.cells import number
 from analysis.curves import Curve, read_curves
 from analysis.figures import View, title
 from analysis.labels import span_name
-from analysis.results import Span, TableRow, split_span
+from analysis.results import Span, TableRow, plain_metric, split_span
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def _point(view: View, x: float, label: str, cell: Cell, split: str, values: lis
         values = cell.values(split, view.metric)
     chances = {"normalized_accuracy": [0.0]}
     chances["answer_accuracy"] = chances[accuracy_of(cell.runs)] = cell.values(split, "chance")
-    return Point(x, label, cell, split, values, chances.get(view.metric, []))
+    return Point(x, label, cell, split, values, chances.get(plain_metric(view.metric), []))
 
 
 def _by_length(view: View, runs: list[TableRow], panel: Panel) -> Panel:

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 
 from analysis.cells import decimal_marks, read_number, read_settings
@@ -14,7 +14,10 @@ from training.errors import UserError, suggest
 from training.result import spans_of, split_name
 
 STATUSES = ("completed", "diverged", "failed", "pending", "interrupted", "running", "stale")
-SHARES = ("sequence_accuracy", "token_accuracy", "answer_accuracy", "normalized_accuracy", "chance", "seen_in_training")
+PLAIN = ("sequence_accuracy", "token_accuracy", "answer_accuracy", "normalized_accuracy", "chance", "seen_in_training")
+CHECKPOINTS = ("", "_best", "_last")  # with these and the next, evaluate.py ends the name of a metric
+HARDENED = ("", "_hard_leftmost", "_hard_rightmost", "_hard_average")
+SHARES = tuple(map("".join, product(PLAIN, CHECKPOINTS, HARDENED)))
 UNDOTTED = ("dataset", "seed", "train_lengths", "base", "task", "model", "optimizer", "data", "trainer", "device")
 NOT_SETTINGS = ("run_id", "status", "steps", "parameters", "seconds", "stop_reason", "logger", "output", "predictions")
 NO_SCORE = ("", "null", "nan", "inf", "-inf", "na", "n/a", "#n/a")
@@ -81,6 +84,11 @@ class TableRow:
         if metric == "answer_accuracy" and metric not in scores:  # an older run, where the two are equal
             metric = "sequence_accuracy"
         return scores.get(metric)
+
+
+def plain_metric(metric: str) -> str:
+    """Without the ending of another checkpoint or of hardened attention."""
+    return re.sub(f"({'|'.join(CHECKPOINTS)})({'|'.join(HARDENED)})$", "", metric)
 
 
 def training_spans(train_lengths: str) -> list[Span]:
@@ -204,7 +212,7 @@ class RowParser:
         value = read_number(text, self.marks)
         if value is None or not math.isfinite(value):
             raise ValueError(f'{name} is "{text}", which is not a number.')
-        if metric in SHARES and (value > 1 or (value < 0 and metric != "normalized_accuracy")):
+        if metric in SHARES and (value > 1 or (value < 0 and plain_metric(metric) != "normalized_accuracy")):
             raise ValueError(f'{name} is "{text}", but must be a share such as 0.95 or 95%.')
         return value
 

@@ -5,7 +5,7 @@ from statistics import fmean
 from analysis.aggregate import SOLVED, Cell, Columns, choose, essential, is_problem, swept, without
 from analysis.labels import DASH, Labels, provenance, score_text
 from analysis.markup import Bold, Table
-from analysis.results import TableRow
+from analysis.results import TableRow, plain_metric
 from analysis.spread import SPREADS, interval
 
 
@@ -48,7 +48,7 @@ def paper_table(
             if cell in _best(rivals[cell.runs[0].key(problem)], split, metric):
                 entry = Bold(entry)
             row.append(entry)
-        scores = cell.values(splits[-1], "normalized_accuracy")
+        scores = cell.values(splits[-1], "normalized_accuracy" + metric.removeprefix(plain_metric(metric)))
         solved = sum(round(score, 9) >= SOLVED for score in scores)
         row.append(f"{solved}/{len(cell.runs)}" if scores else DASH)
         rows.append(row)
@@ -65,14 +65,15 @@ def paper_table(
 
 
 def _best(rivals: list[Cell], split: str, metric: str) -> list[Cell]:
-    if len(rivals) == 1 or not (metric == "loss" or metric.endswith("accuracy")):
+    is_loss = plain_metric(metric) == "loss"
+    if len(rivals) == 1 or not (is_loss or plain_metric(metric).endswith("accuracy")):
         return []  # there is no contest, or no telling which way is better
     means = {}
     for cell in rivals:
         values = cell.values(split, metric)
         if len(values) == len(cell.runs):
             means[cell] = round(fmean(values), 9)
-    pick = min if metric == "loss" else max
+    pick = min if is_loss else max
     best = pick(means.values(), default=None)
     return [cell for cell, mean in means.items() if mean == best]
 

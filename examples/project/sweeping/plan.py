@@ -198,9 +198,10 @@ def plan(sweep: Sweep, only: Settings, here: bool, reuse: bool = False) -> list[
             raise UserError(f"Nothing was run. In the run with {settings or 'the base config'}:\n{error}") from None
         run_id = planner.run_id(config, task)
         swept = {key: value for key in columns if (value := lookup(values, key)) is not ABSENT}
-        for key, given in combination.items():
-            if isinstance(given, dict) and key in swept:  # or other swept keys would show up inside it too
-                swept[key] = {name: lookup(swept[key], name) for name in given}
+        for key, block in swept.items():
+            if isinstance(block, dict):  # other swept keys have columns of their own
+                names = combination[key] if isinstance(combination.get(key), dict) else block
+                swept[key] = {name: lookup(block, name) for name in names if f"{key}.{name}" not in columns}
         folder = run_folder.runs_folder(config) / run_id
         run = PlannedRun(run_id, config, folder, task.name, swept, planner.family(config))
         run.data_files = planner.data_files(config, task)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from config import size_range
 from tasks.base import Task
 from tasks.examples import Examples
 from training import fingerprints
@@ -79,7 +80,21 @@ def of_splits(task: Task, data: Data, splits: dict[str, Examples], steps: int, s
             warnings.append(f"one constant answer is right on {percent(share)} of {name}, so accuracy says little.")
     if steps:  # weights that were never trained, such as compiled ones, have no training data to differ from
         warnings += new_token_warnings(task, splits, data.seen(steps, stage_starts))
+    warnings += curriculum_warnings(data, splits)
     return Findings(seen, overlaps, warnings + task.warnings())
+
+
+def curriculum_warnings(data: Data, splits: Iterable[str]) -> list[str]:
+    """Figures shade only data.train_lengths, so a size that a stage has would pass for unseen."""
+    staged: set[int] = set()
+    for entry in data.config.data.curriculum:
+        staged.update(size_range(entry))
+    staged.difference_update(data.lengths.get("val", []))
+    warnings = []
+    for name in splits:
+        if not staged.isdisjoint(data.lengths.get(name, [])):
+            warnings.append(f"data.curriculum trains on sizes of {name}, so that split does not test unseen lengths.")
+    return warnings
 
 
 def overlap(task: Task, splits: dict[str, Examples], training: Iterable[Examples]) -> dict[str, float]:
