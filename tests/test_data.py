@@ -154,8 +154,8 @@ def test_chance_and_the_best_constant_answer():
 
 
 def test_a_learned_shortcut_is_not_scored_on_what_it_learned_from():
-    assert shortcuts.lookup_accuracy([0, 0, 1, 1], "aabb") == 1
-    assert shortcuts.lookup_accuracy(range(100), range(100)) == 0
+    assert audit.lookup_accuracy([0, 0, 1, 1], "aabb") == 1
+    assert audit.lookup_accuracy(range(100), range(100)) == 0
 
 
 def test_disjoint_splits_share_no_input_and_keep_their_balance():

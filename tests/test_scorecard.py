@@ -242,7 +242,7 @@ def test_bases_are_not_pooled_until_their_folders_say_what_they_are(cards, tmp_p
 
 
 def test_counting_is_judged_at_each_depth(cards, tmp_path):
-    card = cards(depth_rows())[INSIDE]
+    card = cards(depth_rows(lambda _: {"model.positions": "none"}))[INSIDE]
     assert outcomes(card)["counting, k = 4, depth = 1"] == "hard"
     assert outcomes(card)["counting, k = 4, depth = 2"] == "easy"
     assert (card.tally("C-RASP"), card.tally("TC0")) == ((4, 0), (2, 0))
@@ -389,3 +389,15 @@ def test_a_length_that_the_curriculum_trained_on_shows_no_generalization(cards, 
         write_folder(tmp_path, "sweep-0", "data: {curriculum: [4-6, 40-64]}")
     assert BEYOND not in cards([row(settings, val=1, test_64=1)])
     assert only(cards([row(settings, val=1, test_64=1, test_65=0.5)])[BEYOND]).split == "test_65"
+
+
+def test_a_model_with_positions_is_not_held_against_the_bound_on_counting(cards):
+    cell = {"dataset": "counting", K: 4, DEPTH: 1}
+    card = cards([row(cell | {"model.positions": "none"}, val=0.6), row(cell | {"model.positions": "rope"}, val=1)])[
+        INSIDE
+    ]
+    assert list(outcomes(card).items()) == [
+        ("counting, k = 4, depth = 1", "hard"),
+        ("counting, k = 4, depth = 1, with positions", "easy"),
+    ]
+    assert card.tally("C-RASP") == (1, 0)

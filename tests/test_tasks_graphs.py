@@ -8,7 +8,7 @@ import networkx as nx
 import pytest
 
 from test_tasks import GRAPHS, cases, draw, make, spelled
-from training.shortcuts import lookup_accuracy
+from training.audit import lookup_accuracy
 
 
 def plain(name, **options):

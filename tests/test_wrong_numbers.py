@@ -18,6 +18,7 @@ from sweeping.grid import Slurm, Sweep, choose_sweep
 from sweeping.plan import plan
 from sweeping.slurm import _log_folder, _options
 from sweeping.table import to_csv
+from tasks import suite_arithmetic
 from test_data import DYCK, MAJORITY, task_block
 from training import console, run_folder
 from training.errors import Interrupted, UserError
@@ -261,3 +262,41 @@ def test_a_test_split_within_the_curriculum_is_warned_of(tmp_path):
     settings = {"data.curriculum": ["4-9"], "data.test_lengths": [6, 9, 16], "trainer.max_steps": 2}
     warnings = [warning for warning in train(tmp_path, settings)[1]["warnings"] if "curriculum" in warning]
     assert warnings == ["data.curriculum trains on sizes of test_6, so that split does not test unseen lengths."]
+
+
+def regex_task(regex, **options):
+    return {"task": {"_target_": "tasks.regular.Regular", "regex": regex, "form": "prefixes", **options}}
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        regex_task("(ab)*"),
+        {"task": {"_target_": "tasks.crasp.Crasp", "program": "programs/anbncn.cr", "form": "prefixes"}},
+    ],
+    ids=["regex", "program"],
+)
+def test_disjoint_splits_of_prefixes_never_lose_their_members(task):
+    with pytest.raises(UserError, match='too few distinct inputs with the answer "1"'):
+        Experiment(configure(task | {"data.train_lengths": [24], "data.test_lengths": [], "data.disjoint": True}))
+
+
+def test_one_answer_for_each_length_is_warned_of(tmp_path):
+    _, result = train(tmp_path, regex_task("(aa)*") | {"data.eval_size": 128, "trainer.max_steps": 1})
+    assert "one answer a length is right on 100.0% of val, so accuracy says little." in result["warnings"]
+
+
+def test_a_comma_between_letters_is_no_letter():
+    with pytest.raises(UserError, match=r"Write \[a, b\]"):
+        Experiment(configure(regex_task("a*b*", alphabet="a,b")))
+    assert Experiment(configure(regex_task("a*,b*", alphabet="a,b"))).task.tokens == ["a", ",", "b"]
+
+
+@pytest.mark.parametrize("name", ["BinaryAddition", "BinaryMultiplication", "ComputeSqrt"])
+def test_generated_arithmetic_is_about_as_long_as_its_size(name):
+    task = getattr(suite_arithmetic, name)(form="generate")
+    for n in (*range(task.min_size, 12), 160):
+        examples = task.pack(*task.sample(300, n, torch.Generator().manual_seed(n)))
+        lengths = examples.lengths - 1  # <bos>
+        assert lengths.max() <= n
+    assert lengths.median() >= n - 2 and lengths.min() >= n // 2

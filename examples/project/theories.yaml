@@ -2,7 +2,8 @@
 # § is a section of "Putting Transformer Theories to the Test" (arXiv:2610.32104), read in a summary without its table.
 #
 # A run gets the first row whose `datasets` names its task and whose `when` conditions all hold. A condition compares
-# the task's parameters, numbers, null (unbounded), n (the size at which the verdict is reached) and the model's depth.
+# the task's parameters, numbers, null (unbounded), n (the size at which the verdict is reached) and the model's depth
+# and positions (none or some).
 # A cell is `PREDICTION | BASIS | REASON` or `unknown | REASON`; one that is left out is unknown.
 #   PREDICTION  easy, hard or not applicable. A list of cells records sources that disagree.
 #   BASIS       stated (give the section), derived (give the argument) or conjectural (give the assumption)
@@ -196,7 +197,7 @@ tasks:
       Sensitivity: *not_boolean
   Counting with too few layers:
     datasets: [counting]
-    when: [k > depth + 2]
+    when: [k > depth + 2, positions == none]
     predictions:
       Star-free: &some_depth unknown | it calls the task easy at some fixed depth, and does not say at which
       AC0: *some_depth
@@ -205,6 +206,9 @@ tasks:
       MPC: *some_depth
       BAPO: *some_depth
       Sensitivity: *not_boolean
+  Counting with too few layers, and positions:
+    datasets: [counting]
+    left_out: the bound on k is for models without positions
   Retrieval:
     datasets: [retrieval]
     predictions:

@@ -101,9 +101,9 @@ class Theories(NamedTuple):
         left_out = row.left_out if row.claims else ""
         return Row(COMPUTED, [run.dataset], row.when, left_out, claims)
 
-    def depend_on_depth(self, dataset: str) -> bool:
+    def depend_on(self, parameter: str, dataset: str) -> bool:
         for row in self.rows_of(dataset):
-            if any("depth" in (condition.name, condition.other) for condition in row.when):
+            if any(parameter in (condition.name, condition.other) for condition in row.when):
                 return True
         return False
 

@@ -34,7 +34,7 @@ WITH_SCRATCHPAD = {
 ENDED = ("completed", "diverged")  # a run that crashed or has yet to finish might have solved its task
 # One verdict spans these, as the paper's grid of n and training-set sizes does.
 SPANNED = (N, "data.train_size", "data.test_lengths", "data.val_size", "data.eval_size")
-MODEL = ("family", "model", "model._target_", "model.num_layers", "model.loops")
+MODEL = ("family", "model", "model._target_", "model.num_layers", "model.loops", "model.positions")
 SOURCES = ("base", "table")  # runs from different ones may differ in ways that no column shows
 
 
@@ -51,6 +51,7 @@ class Verdict:
     row: Row
     model: Model
     depth: str  # empty unless the predictions depend on it
+    positions: str  # likewise: none or some
 
     @property
     def runs(self) -> list[TableRow]:
@@ -97,7 +98,7 @@ def judge(runs: list[TableRow], regime: str, theories: Theories) -> list[Verdict
     """A verdict for each setting of each task and each family of models, at the largest n that has a result."""
     verdicts = []
     for members in _task_settings(runs, regime):
-        for (model, depth), own in _by_model(members, theories).items():
+        for (model, depth, positions), own in _by_model(members, theories).items():
             trials = []
             for run in own:
                 trials += [(n, split, run) for n, split in _trials(run, regime)]
@@ -110,12 +111,12 @@ def judge(runs: list[TableRow], regime: str, theories: Theories) -> list[Verdict
             pool = group(own, (N,))[witness.key((N,))]
             pool = [run for run in pool if split in run.scores or not run.scores]
             searched = sorted(group(pool, swept(pool)).values(), key=_promise, reverse=True)
-            row = theories.find(witness.dataset, _parameters(witness, n[1], depth))
+            row = theories.find(witness.dataset, _parameters(witness, n[1], depth, positions))
             if witness.predictions:
                 row = theories.with_computed(row, witness)
             if witness.has_scratchpad:
                 row = row._replace(left_out=WITH_SCRATCHPAD[witness.settings[SCRATCHPAD]])
-            verdicts.append(Verdict(searched, n, split, row, model, depth))
+            verdicts.append(Verdict(searched, n, split, row, model, depth, positions))
     return verdicts
 
 
@@ -129,9 +130,9 @@ def _task_settings(runs: list[TableRow], regime: str) -> Iterator[list[TableRow]
             yield from group(members, essential(members, growing, given=(N,))).values()
 
 
-def _by_model(runs: list[TableRow], theories: Theories) -> dict[tuple[Model, str], list[TableRow]]:
-    """The runs by family, transformers first, and by depth where the predictions depend on it."""
-    groups: dict[tuple[Model, str], list[TableRow]] = {}
+def _by_model(runs: list[TableRow], theories: Theories) -> dict[tuple[Model, str, str], list[TableRow]]:
+    """The runs by family, transformers first, and by depth and positions where the predictions depend on those."""
+    groups: dict[tuple[Model, str, str], list[TableRow]] = {}
     for alike in group(runs, (*MODEL, *SOURCES)).values():
         run = alike[0]
         folders = [each.folder for each in alike if each.folder]
@@ -140,9 +141,12 @@ def _by_model(runs: list[TableRow], theories: Theories) -> dict[tuple[Model, str
         model = _model(run, several_sources=count(runs, SOURCES) > 1)
         depth = ""
         layers, loops = run.settings.get("model.num_layers", ""), run.settings.get("model.loops", "1")
-        if theories.depend_on_depth(run.dataset) and layers.isdecimal() and loops.isdecimal():
+        if theories.depend_on("depth", run.dataset) and layers.isdecimal() and loops.isdecimal():
             depth = str(int(layers) * int(loops))
-        groups.setdefault((model, depth), []).extend(alike)
+        positions = ""
+        if theories.depend_on("positions", run.dataset) and "model.positions" in run.settings:
+            positions = "none" if run.settings["model.positions"] == "none" else "some"
+        groups.setdefault((model, depth, positions), []).extend(alike)
     return dict(sorted(groups.items(), key=lambda item: bool(item[0][0].left_out)))
 
 
@@ -197,13 +201,15 @@ def _promise(seeds: list[TableRow]) -> tuple[float, tuple[float, ...]]:
     return max(scores_of(seeds, "val", accuracy_of(seeds)), default=0), merit(seeds)
 
 
-def _parameters(run: TableRow, n: int, depth: str) -> dict[str, str]:
+def _parameters(run: TableRow, n: int, depth: str, positions: str) -> dict[str, str]:
     """What the conditions in theories.yaml can refer to."""
     parameters = {"dataset": run.dataset}
     if n:
         parameters["n"] = str(n)
     if depth:
         parameters["depth"] = depth
+    if positions:
+        parameters["positions"] = positions
     for name, value in run.settings.items():
         if value == "null" and name in facts_of(run.dataset).null_is_n:
             value = str(run.trained[1] if run.trained else n)  # a pretrained model's prompts go by their own n

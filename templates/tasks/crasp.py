@@ -48,6 +48,7 @@ class Crasp(Task):
                 raise ValueError(f'task.alphabet lacks "{token}", which {program} asks for')
         if form == "prefixes":
             self.kind = "per_token"
+            self.balances_last_label = True
         self.sampler = _find_sampler(sampler) if sampler else None
         self.members = Search(self.are_members, len(self.tokens))
         self.others = Search(lambda strings: ~self.are_members(strings), len(self.tokens))

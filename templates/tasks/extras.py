@@ -14,6 +14,7 @@ Shortcut = Callable[[list[str]], Any]
 class Extras(Encoding):
     min_size = 1
     sized_by: Sequence[str] = ()  # parameters that its memory or time grows with, held to limits.task_size
+    balances_last_label = False  # of a per_token task: data.disjoint then keeps each one's share, as it does a class's
     writes_steps = False  # true of what `with_scratchpad` returns
 
     def sizes(self, wanted: range) -> Sequence[int]:

@@ -38,6 +38,8 @@ class Regular(Recognition):
         if (regex is None) == (dfa is None):
             raise ValueError("Give one of task.regex and task.dfa, and set the other to null")
         self.source = "task.dfa" if regex is None else f"task.regex={regex[:80]}"
+        if isinstance(alphabet, str) and (set(alphabet) - set(regex or "")) & {",", " "}:
+            raise ValueError(f"task.alphabet={alphabet} would make a letter of what separates them. Write [a, b]")
         given = None if alphabet is None else list(map(str, alphabet))
         try:
             if regex is None:
@@ -51,6 +53,7 @@ class Regular(Recognition):
         self.member_sampler = Sampler(self.automaton.moves, self.automaton.accepting)
         self.non_member_sampler = Sampler(self.automaton.moves, ~self.automaton.accepting)
         self.form = form
+        self.balances_last_label = form in ("prefixes", "state")
         self.tokens = self.alphabet
         self.answers = self.automaton.accepting  # by state: an index into `labels`, or for `next` a 0 or 1 for each
         if form == "membership":

@@ -1,6 +1,6 @@
 """The binary arithmetic of the standard suite. A number has its lowest bit first, and any zeros after its highest."""
 
-from math import isqrt
+from math import ceil, isqrt
 
 from numpy.random import Generator as Random
 
@@ -29,7 +29,10 @@ def random_below(limit: int, rng: Random) -> int:
 
 
 class Arithmetic(Transduction):
-    """A generated result has no zeros after its highest bit. In a member they fill up the length."""
+    """A generated result has no zeros after its highest bit. In a member they fill up the length.
+
+    So to generate, the result gets no more bits than it can use, or a long example could be all padding.
+    """
 
     separator = "="
     chomsky_class = "context-sensitive"
@@ -53,6 +56,10 @@ class TwoOperands(Arithmetic):
         """The largest y for which x and y give at most `result`."""
         raise NotImplementedError
 
+    def widest_result(self, bits: int, narrowest: int) -> int:
+        """Of so many bits in all, the most that a result uses beside an operand of that width."""
+        raise NotImplementedError
+
     def output(self, tokens: list[str]) -> list[str] | None:
         if self.sign not in tokens:
             return None
@@ -66,6 +73,9 @@ class TwoOperands(Arithmetic):
         """Of a uniform split of the bits in three, the result gets the widest. Operands are uniform among what fits."""
         first_cut, second_cut = sorted((1 + rng.choice(n - 3, size=2, replace=False)).tolist())
         widths = sorted([first_cut, second_cut - first_cut, n - 2 - second_cut])
+        if self.form == "generate":
+            widths[2] = min(widths[2], self.widest_result(n - 2, widths[0]))
+            widths[1] = n - 2 - widths[0] - widths[2]
         largest_result = 2 ** widths[2] - 1
         x = random_below(2 ** widths[0], rng)
         y = random_below(min(2 ** widths[1], self.largest_partner(x, largest_result) + 1), rng)
@@ -87,6 +97,9 @@ class BinaryAddition(TwoOperands):
     def largest_partner(self, x: int, result: int) -> int:
         return result - x
 
+    def widest_result(self, bits: int, narrowest: int) -> int:
+        return ceil((bits - narrowest) / 2)
+
     def own_claims(self) -> dict[str, str]:
         return {
             "AC0": "easy | derived | carry-lookahead adds in constant depth",
@@ -105,6 +118,9 @@ class BinaryMultiplication(TwoOperands):
 
     def largest_partner(self, x: int, result: int) -> int:
         return result // max(x, 1)
+
+    def widest_result(self, bits: int, narrowest: int) -> int:
+        return ceil(bits / 2)
 
     def own_claims(self) -> dict[str, str]:
         circuits = "unknown | computing a product is outside AC0, but we have no argument for checking one"
@@ -132,6 +148,8 @@ class ComputeSqrt(Arithmetic):
     def question(self, n: int, rng: Random) -> list[str]:
         """The two widths are a uniform split of the bits, and x is uniform among the values whose root fits."""
         width = int(rng.integers(1, n - 1))
+        if self.form == "generate":
+            width = max(width, 2 * (n - 1) // 3)
         root_width = n - 1 - width
         return write_number(random_below(2 ** min(width, 2 * root_width), rng), width)
 

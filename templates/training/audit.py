@@ -1,6 +1,7 @@
 """What a score on a split means: chance, and how much of the split occurs in training or in another split."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import permutations
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from training.data import Data
 
 LARGELY_SEEN = 0.5
 NEARLY_ALWAYS = 0.9
+AUDITED = 8192  # examples of a split that the plain-Python parts of the audit look at
 
 
 class Findings(NamedTuple):
@@ -43,6 +45,27 @@ def best_constant(examples: Examples) -> float:
     if len(labels) == 0:
         return whole
     return max(whole, _commonest_count(labels) / len(examples))
+
+
+def best_for_each_length(examples: Examples) -> float:
+    """The accuracy of the commonest answer of each length."""
+    return lookup_accuracy(examples.tails.tolist(), fingerprints.of_answers(examples).tolist())
+
+
+def lookup_accuracy(cues: Sequence[Hashable], answers: Sequence[Hashable]) -> float:
+    """How well the commonest answer for each cue does. It is learned on one half and scored on the other, in turn."""
+    halves: list[defaultdict[Hashable, Counter[Hashable]]] = [defaultdict(Counter), defaultdict(Counter)]
+    for row, (cue, answer) in enumerate(zip(cues, answers, strict=True)):
+        halves[row % 2][cue][answer] += 1
+    right = 0
+    for learned, scored in (halves, halves[::-1]):
+        overall: Counter[Hashable] = Counter()
+        for counts in learned.values():
+            overall.update(counts)
+        fallback = overall.most_common(1)
+        for cue, counts in scored.items():
+            right += sum(counts[guess] for guess, _ in (learned[cue].most_common(1) or fallback))
+    return right / len(answers)
 
 
 def _commonest_count(values: Tensor) -> int:
@@ -78,6 +101,8 @@ def of_splits(task: Task, data: Data, splits: dict[str, Examples], steps: int, s
         share = best_constant(plain)
         if share >= NEARLY_ALWAYS:
             warnings.append(f"one constant answer is right on {percent(share)} of {name}, so accuracy says little.")
+        elif task.kind != "class" and (share := best_for_each_length(plain[:AUDITED])) >= NEARLY_ALWAYS:
+            warnings.append(f"one answer a length is right on {percent(share)} of {name}, so accuracy says little.")
     if steps:  # weights that were never trained, such as compiled ones, have no training data to differ from
         warnings += new_token_warnings(task, splits, data.seen(steps, stage_starts))
     warnings += curriculum_warnings(data, splits)

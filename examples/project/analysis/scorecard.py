@@ -100,6 +100,8 @@ def _line_name(verdict: Verdict, verdicts: list[Verdict], regime: str, labels: L
     name = labels.setting(shown, run.key(shown))
     if verdict.depth:
         name += f", depth = {verdict.depth}"
+    if verdict.positions == "some":
+        name += ", with positions"
     if verdict.model.left_out:
         column = "family" if verdict.model.left_out == OTHER_FAMILY else "base"
         families = value_names(column, {other.model.family for other in verdicts}, labels.names)

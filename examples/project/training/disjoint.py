@@ -16,9 +16,13 @@ from training.errors import UserError
 TENTHS = {"train": range(8), "val": range(8, 9), "test": range(9, 10)}
 
 
+def _has_classes(task: Task) -> bool:
+    return task.kind == "class" or task.balances_last_label
+
+
 def _classes(task: Task, examples: Examples) -> Tensor:
     task, examples = task.without_steps(examples)
-    if task.kind != "class":
+    if not _has_classes(task):
         return torch.zeros(len(examples), dtype=torch.long)
     return examples.targets[examples.starts + examples.lengths - 1].long()
 
@@ -50,7 +54,7 @@ def draw_within(
         if (lacking := (wanted > 0) & (drawn > 1000) & (found < drawn / 100)).any():
             break
         pool = draw(task, max(2 * count, 256), n, generator)
-    answer = f' with the answer "{task.classes[int(lacking.byte().argmax())]}"' if task.kind == "class" else ""
+    answer = f' with the answer "{task.classes[int(lacking.byte().argmax())]}"' if _has_classes(task) else ""
     raise UserError(
         f"data.disjoint=true cannot hold: at n = {n}, {task.name} has too few distinct inputs{answer} to give some to "
         f"each of train, val and test (next to none of {int(drawn.sum()):,} draws belonged to {part}). "

@@ -7,12 +7,12 @@ import torch
 
 from config import Config
 from training import audit, limits, samples, shortcuts
+from training.audit import AUDITED
 from training.data import Data, check_data
 from training.errors import UserError
 from training.experiment import build_task
 from training.sampling import draw, sizes_of, stream
 
-AUDITED = 8192  # examples of a split that the plain-Python parts of the audit look at
 BLOCK = 256
 
 

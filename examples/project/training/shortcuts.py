@@ -1,29 +1,12 @@
 """The audit of one split: its label balance, and how far constant answers and the task's cheap rules get."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections import Counter
 from statistics import fmean
 from typing import Any
 
 from tasks.base import Task
 from tasks.examples import Examples
 from training import audit, fingerprints, samples
-
-
-def lookup_accuracy(cues: Sequence[Hashable], answers: Sequence[Hashable]) -> float:
-    """How well the commonest answer for each cue does. It is learned on one half and scored on the other, in turn."""
-    halves: list[defaultdict[Hashable, Counter[Hashable]]] = [defaultdict(Counter), defaultdict(Counter)]
-    for row, (cue, answer) in enumerate(zip(cues, answers, strict=True)):
-        halves[row % 2][cue][answer] += 1
-    right = 0
-    for learned, scored in (halves, halves[::-1]):
-        overall: Counter[Hashable] = Counter()
-        for counts in learned.values():
-            overall.update(counts)
-        fallback = overall.most_common(1)
-        for cue, counts in scored.items():
-            right += sum(counts[guess] for guess, _ in (learned[cue].most_common(1) or fallback))
-    return right / len(answers)
 
 
 def describe(task: Task, examples: Examples) -> dict[str, str]:
@@ -35,12 +18,12 @@ def describe(task: Task, examples: Examples) -> dict[str, str]:
     answer_lengths = examples.tails.tolist()  # which are no secret
     report = {"label balance": _balance(spelled), "chance": f"{audit.chance(task, examples):.1%}"}
     if task.kind != "class":
-        report["best constant answer"] = f"{lookup_accuracy(answer_lengths, answers):.1%}"
+        report["best constant answer"] = f"{audit.best_for_each_length(examples):.1%}"
     for name, rule in task.shortcuts().items():
         guesses = [rule(list(tokens)) for tokens in inputs]
         if any(isinstance(guess, int | float) for guess in guesses):
             cues = list(zip(guesses, answer_lengths, strict=True))
-            report[f"shortcut: {name}"] = f"{lookup_accuracy(cues, answers):.1%}"
+            report[f"shortcut: {name}"] = f"{audit.lookup_accuracy(cues, answers):.1%}"
         else:
             report[f"shortcut: {name}"] = _score_guesses(task, guesses, spelled)
     measures = [task.measure(tokens) for tokens in inputs]
