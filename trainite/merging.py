@@ -5,12 +5,11 @@ import codecs
 import re
 import subprocess
 import tempfile
-import warnings
 from contextlib import suppress
 from difflib import SequenceMatcher
 from pathlib import Path
 
-from trainite import __version__
+from trainite import __version__, names
 from trainite.errors import UserError
 
 TAG = re.compile(rb"\x01def [^\x02]*\x02")
@@ -58,8 +57,7 @@ def with_function_tags(source: bytes) -> bytes:
     Otherwise an edit beside that line would move along, to where its `return` and its variables mean something else.
     """
     lines = source.splitlines(keepends=True)
-    with warnings.catch_warnings(action="ignore"):  # about the escapes in its strings
-        nodes = ast.parse(source).body
+    nodes = names.parse(source).body
     for node in nodes:
         if isinstance(node, ast.ClassDef):
             nodes += node.body
@@ -78,7 +76,21 @@ def merge(path: str, yours: bytes, first: bytes, new: bytes) -> tuple[bytes, boo
         return yours, False
     if path.endswith(".py"):
         with suppress(SyntaxError, ValueError):  # a file that Python cannot read is merged as text
-            yours, first, new = map(with_function_tags, (yours, first, new))
+            return _merge_python(path, yours, first, new)
+    return _merge_lines(path, yours, first, new)
+
+
+def _merge_python(path: str, yours: bytes, first: bytes, new: bytes) -> tuple[bytes, bool]:
+    tagged, conflict = _merge_lines(path, *map(with_function_tags, (yours, first, new)))
+    text = TAG.sub(b"", tagged)
+    if conflict:
+        return text, True
+    text = names.restore_imports(text, yours)
+    marked = names.mark_clashes(text, yours, first, new)
+    return marked, marked != text
+
+
+def _merge_lines(path: str, yours: bytes, first: bytes, new: bytes) -> tuple[bytes, bool]:
     with tempfile.TemporaryDirectory() as folder:
         for name, content in (("yours", yours), ("first", first), ("new", new)):
             Path(folder, name).write_bytes(content)
@@ -92,4 +104,4 @@ def merge(path: str, yours: bytes, first: bytes, new: bytes) -> tuple[bytes, boo
     if done.returncode and not (0 < done.returncode < 128 and has_markers(done.stdout)):
         reason = " ".join(done.stderr.decode(errors="replace").split())
         raise UserError(f"git could not merge {path} ({reason or done.returncode}). Nothing was changed.")
-    return TAG.sub(b"", done.stdout), done.returncode > 0
+    return done.stdout, done.returncode > 0
