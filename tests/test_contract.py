@@ -53,6 +53,34 @@ class PeeksWith(Peeking):
         return super().forward(inputs, lengths, at)
 
 
+class PeeksBehindAMask(Peeking):
+    def __init__(self, mask: str, **options):
+        super().__init__(**options)
+        self.mask = float(mask)
+
+    def forward(self, inputs, lengths=None, at=None):
+        return super().forward(inputs, lengths, at).index_fill(2, torch.tensor([0]), self.mask)
+
+
+class SaysSo(Recurrent):
+    causal = False
+
+
+class ReadsItsPromptBothWays(Recurrent):
+    """Every position sees the second token, which is part of the prompt."""
+
+    def forward(self, inputs, lengths=None, at=None):
+        return pick(self.head(self.lstm(self.embedding(inputs) + self.embedding(inputs[:, 1:2]))[0]), at)
+
+
+class NotesItsFirstBatch(Recurrent):
+    first_batch = None
+
+    def forward(self, inputs, lengths=None, at=None):
+        self.first_batch = self.first_batch or inputs.shape
+        return super().forward(inputs, lengths, at)
+
+
 class WithPenalty(Recurrent):
     def forward(self, inputs, lengths=None, at=None):
         return super().forward(inputs, lengths, at), torch.zeros(())
@@ -169,3 +197,29 @@ def test_torch_func_gives_a_gradient_for_each_example(monkeypatch):
     each = torch.func.vmap(torch.func.grad(loss), in_dims=(None, 0))(weights, tokens)
     plain = torch.autograd.grad(loss(weights, tokens[1]), list(weights.values()))
     torch.testing.assert_close([gradient[1] for gradient in each.values()], list(plain), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "model", [own("PeeksBehindAMask", mask="-inf"), own("PeeksBehindAMask", mask="-1e9"), own("SaysSo")]
+)
+def test_neither_a_masked_class_nor_passing_the_trial_lets_such_a_model_through(model):
+    with pytest.raises(UserError, match="could read its targets"):
+        Experiment(configure(DYCK | model))
+
+
+def test_a_prompt_may_be_read_in_both_directions():
+    assert Experiment(configure(REVERSAL | own("ReadsItsPromptBothWays"))).warnings == []
+    with pytest.raises(UserError, match="is not causal"):
+        Experiment(configure(DYCK | own("ReadsItsPromptBothWays")))
+
+
+def test_the_trials_are_not_a_models_first_batch():
+    assert Experiment(configure(DYCK | own("NotesItsFirstBatch"))).model.first_batch is None
+
+
+def test_a_copy_of_a_model_that_ignores_at_uses_its_own_weights():
+    model = Experiment(configure(MAJORITY | own("IgnoresAt"))).model
+    twin = copy.deepcopy(model)
+    twin.head.bias.data += 1
+    inputs, at = torch.ones(1, 3, dtype=torch.long), torch.tensor([[2]])
+    torch.testing.assert_close(twin(inputs, None, at), model(inputs, None, at) + 1)

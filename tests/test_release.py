@@ -200,3 +200,28 @@ def test_an_edit_to_the_part_of_the_step_that_became_a_function_is_a_conflict(st
         path.read_text().replace(line, line + "        if engine.state.iteration % 2:\n            return loss\n")
     )
     assert "conflict  trainer.py" in trainite(project, "update", status=1).stdout
+
+
+def test_a_name_that_both_sides_added_is_a_conflict_and_an_import_in_use_stays(stored, tmp_path):
+    project = shutil.copytree(stored, tmp_path / "old")
+    config, line = project / "config.py", "class Config(Section):\n"
+    config.write_text(config.read_text().replace(line, line + "    init_from: str | None = None\n"))
+    trainer, line = project / "trainer.py", "        self.progress = Progress()\n"
+    trainer.write_text(trainer.read_text().replace(line, line + "        self.began = time.time()\n"))
+    output = trainite(project, "update", status=1).stdout
+    assert "conflict  config.py" in output and "merged    trainer.py" in output
+    assert config.read_text().count("have each added Config.init_from") == 2
+    assert "\nimport time\n" in trainer.read_text()
+
+
+@pytest.mark.slow
+def test_a_run_on_quoted_tab_separated_text_opens_as_it_was_read_and_joins_no_new_seed(stored, tmp_path):
+    project = shutil.copytree(stored, tmp_path / "old", ignore=shutil.ignore_patterns("outputs"))
+    (project / "a.tsv").write_text('input\ttarget\n"01"\tyes\n"10"\tno\n')
+    settings = ["task.train=a.tsv", "task.val=a.tsv", "task.test=null", "trainer.max_steps=2", "logger=none"]
+    command = ["sweep.py", "configs/file.yaml", *settings, "--workers", "1"]
+    python(project, *command)
+    (folder,) = project.glob("outputs/*/v1-*")
+    trainite(project, "update")
+    assert "Accuracy by split" in python(project, "evaluate.py", folder).stdout
+    assert "other tokens or labels" in python(project, *command, "--keep-stale", status=1).stdout

@@ -54,7 +54,7 @@ class Conductor:
 
     def state_of(self, run: PlannedRun, sources: Sources) -> State:
         """With --keep-stale, as it will be once the edits are kept."""
-        if self.keep_stale and not run.other_setting():
+        if self.keep_stale and not run.mismatch():
             return run.state()
         return run.state(sources)
 

@@ -15,7 +15,7 @@ from training import run_folder, yaml_io
 from training.errors import UserError
 from training.provenance import Code, Sources
 from training.result import Result, read_result
-from training.settings import deciding_settings, load_config
+from training.settings import deciding_settings, make_config
 
 
 class State(NamedTuple):
@@ -33,6 +33,7 @@ class PlannedRun:
     values: dict[str, Any]  # of the swept keys
     family: str = ""  # of its model
     data_files: list[str] = field(default_factory=list)  # the hashes that went into its id
+    tokens: tuple[list[str], list[str]] | None = None  # the vocabulary and the classes, if files decide them
     claims: dict[str, str] = field(default_factory=dict)  # what its task says that the theories predict
     initial_weights: str | None = None  # the digest that went into its id, with `init_from`
     wanted_lengths: list[int | str] = field(default_factory=list)  # the sweep's test lengths, if its config has others
@@ -79,7 +80,7 @@ class PlannedRun:
     def _changes(self, sources: Sources, code: Code, mixed: bool) -> str:
         kept = run_folder.read_kept(self.folder)
         if kept and not sources.changed(self.config, kept):
-            return self.other_setting()
+            return self.mismatch()
         if not code:
             return "made by an earlier version of the project"
         changed = sources.changed(self.config, code)
@@ -87,13 +88,16 @@ class PlannedRun:
             return f"edited: {', '.join(changed)}"
         return "resumed after an edit" if mixed else ""
 
-    def other_setting(self) -> str:
-        """An id leaves defaults out. So once a default is edited, the folder may hold a run with the earlier value."""
+    def mismatch(self) -> str:
+        """Why the folder holds another run than this. An id leaves defaults out, and those can be edited."""
         path = self.folder / "config.yaml"
         stored = _stored_settings(path, path.stat().st_mtime_ns) if path.exists() else {}
         for key, value in deciding_settings(self.config).items():
             if stored.get(key, value) != value:
                 return f"trained with {key}={yaml_io.inline(stored[key])}, the default then, so it cannot be kept"
+        path = self.folder / "last.pt"
+        if self.tokens and path.exists() and _stored_tokens(path, path.stat().st_mtime_ns) not in (None, self.tokens):
+            return "its files were read into other tokens or labels than they are now, so it cannot be kept"
         return ""
 
     def can_go_on(self, sources: Sources) -> bool:
@@ -119,9 +123,20 @@ class PlannedRun:
 @cache
 def _stored_settings(path: Path, modified: int) -> dict[str, Any]:
     try:
-        return deciding_settings(load_config(path))
+        return deciding_settings(make_config(yaml_io.read(path), {}))
     except UserError:  # it has a key that has been removed since
         return {}
+
+
+@cache
+def _stored_tokens(path: Path, modified: int) -> tuple[list[str], list[str]] | None:
+    from training import checkpoints  # needs torch
+
+    try:
+        saved = checkpoints.read(path)
+    except UserError:
+        return None
+    return saved["vocabulary"], saved["classes"]
 
 
 class ListedRun(BaseModel):

@@ -101,7 +101,8 @@ def build_model(config: Config, task: Task) -> nn.Module:
         class_tokens=task.class_tokens.tolist(),
         input_size=task.input_size,
     )
-    if model_checks.needs_causal_model(task) and config.model.get("causal") is False:
+    is_causal = getattr(model, "causal", None) is not False and config.model.get("causal") is not False
+    if model_checks.needs_causal_model(task) and not is_causal:
         raise UserError(f"model.causal=false cannot be used with {task.name}: it could read its targets off the input.")
     if task.ends_in_eos and getattr(model, "random_positions", False):
         raise UserError(
@@ -164,13 +165,13 @@ class Experiment:
         for what, tokens in self.data.longest().items():
             check_fits(self.max_length, tokens, what)
 
-        example = model_checks.longest_input(self.data.splits["val"])
+        val = self.data.splits["val"]
         is_padded = any(len(split.lengths.unique()) > 1 for split in self.data.splits.values())
         # On the CPU, since a GPU would not survive a bad index.
-        self.warnings = model_checks.doubts(self.model, example, is_padded)
+        self.warnings = model_checks.doubts(self.model, val, is_padded)
         self.model.to(self.device)
         if model_checks.needs_causal_model(self.task):
-            model_checks.check_causal(self.model, self.task, example.to(self.device))
+            model_checks.check_causal(self.model, self.task, val, self.device)
         if config.trainer.use_lr_scheduler and config.trainer.warmup_steps > self.data.total_steps:
             self.warnings.append("the run ends within trainer.warmup_steps, so it never reaches optimizer.lr.")
 

@@ -69,7 +69,13 @@ def config_to_resume(folder: Path, arguments: Sequence[str]) -> Config:
 
 
 def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
-    return make_config(yaml_io.read(path), overrides or {})
+    values = yaml_io.read(path)
+    # % if file
+    task = values.get("task")
+    if isinstance(task, dict) and task.get("_target_") == "tasks.file.File" and path.with_name("last.pt").exists():
+        task.setdefault("quotes", "csv")  # a run without the key is from 0.1.0, which knew no other kind
+    # % endif
+    return make_config(values, overrides or {})
 
 
 def make_config(values: dict[str, Any], overrides: dict[str, Any]) -> Config:

@@ -64,7 +64,7 @@ def position_limit(config: Config, task: Task) -> int | None:
             if examples is None:
                 n = sizes_of(task, config.data.train_lengths, "data.train_lengths")[-1]
                 examples = draw(task, 1, n, stream(0, "probe"))
-            model_checks.check_causal(model, task, model_checks.longest_input(examples))
+            model_checks.check_causal(model, task, examples, CPU)
     except UserError:
         raise
     except Exception:  # a bug in the model is left for its run to report, with a traceback and a row of its own
@@ -205,6 +205,8 @@ def plan(sweep: Sweep, only: Settings, here: bool, reuse: bool = False) -> list[
         folder = run_folder.runs_folder(config) / run_id
         run = PlannedRun(run_id, config, folder, task.name, swept, planner.family(config))
         run.data_files = planner.data_files(config, task)
+        if run.data_files:
+            run.tokens = task.vocabulary, task.classes
         run.claims = planner.once(["claims", id(task)], task.claims)
         run.initial_weights = planner.initial_weights(config)
         runs.setdefault(run_id, run)

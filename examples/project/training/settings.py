@@ -69,7 +69,8 @@ def config_to_resume(folder: Path, arguments: Sequence[str]) -> Config:
 
 
 def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
-    return make_config(yaml_io.read(path), overrides or {})
+    values = yaml_io.read(path)
+    return make_config(values, overrides or {})
 
 
 def make_config(values: dict[str, Any], overrides: dict[str, Any]) -> Config:
