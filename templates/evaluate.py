@@ -105,8 +105,7 @@ def score_table(path: Path, request: Request, workers: int | None, keep_stale: b
         if row.folder is None:
             continue
         run = saved_run(row.folder, request, keep_stale)
-        status, result, _ = run.state()
-        if result and status == "completed" and table.agrees(row.run_id, "val_loss", result.splits["val"]["loss"]):
+        if row.is_in_folder and run.state().status == "completed":
             runs.append(run)
     lost = f"{len(completed) - len(runs)} runs of {path} have no folder in output.root, or were trained again since."
     if not runs:
@@ -125,9 +124,13 @@ def score_table(path: Path, request: Request, workers: int | None, keep_stale: b
 def add_columns(table: EditedTable, runs: list[PlannedRun]) -> None:
     for run in runs:
         result = read_result(run.folder)
-        if result is None:
+        if result is None or run.request is None:
             continue
-        for split, metrics in evaluations.added_scores(run.folder, result).items():
+        added = evaluations.added_scores(run.folder, result)
+        for split in run.request.splits(result).keys() & result.splits.keys():
+            if not table.cell(run.run_id, f"{split}_examples"):  # the sweep did not ask for it
+                added[split] = result.splits[split] | added.get(split, {})
+        for split, metrics in added.items():
             for metric, score in metrics.items():
                 table.set(run.run_id, f"{split}_{metric}", score)
     table.save()

@@ -257,3 +257,28 @@ def test_hardened_scores_are_percentages_and_solve_a_task_by_themselves(path):
     runs = read_runs(write_table(path, rows))
     text = markdown(paper_table(runs, (DEPTH,), ["val"], metric, Labels(runs)))
     assert "| 55.0 | 0/1 |" in text and "| **99.9** | 1/1 |" in text
+
+
+def test_curves_come_only_from_the_folder_that_has_the_rows_scores(path, tmp_path, capsys):
+    write_table(path, [row({"run_id": "same"}, val=0.75)])
+    for name, loss in ("a", 0.5), ("b", 0.25), ("c", 0.9):
+        folder = write_folder(tmp_path, "same", "seed: 0", [{"step": 1, "split": "val", "loss": loss}])
+        (folder / "result.json").write_text(json.dumps({"splits": {"val": {"loss": loss}}}))
+        folder.parent.rename(folder.parent.with_name(name))
+    assert list(load_curves(path)["loss"]) == [0.25]
+    (tmp_path / "outputs/b/same/config.yaml").unlink()
+    with pytest.raises(UserError, match="need the run folders"):
+        load_curves(path)
+    assert "trained again since" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("named", [{"model": "softmax"}, {"task.scratchpad": "false"}], ids=str)
+def test_a_run_counts_once_though_one_table_spells_out_more(path, tmp_path, named):
+    write_folder(tmp_path, "same", "model: {num_layers: 2}")
+    other = write_table(tmp_path / "other.csv", [row({"run_id": "same"} | named, val=1)])
+    assert len(load_table(write_table(path, [row({"run_id": "same"}, val=1)]), other)) == 1
+
+
+def test_a_seed_that_was_not_tested_has_not_failed(path):
+    runs = read_runs(write_table(path, [row(val=1, test_64=1), row({"seed": 1}, val=1), row({"seed": 2}, "diverged")]))
+    assert paper_table(runs, ("dataset",), ["test_64"], "sequence_accuracy", Labels(runs)).rows[0][-1] == "1/2"

@@ -160,3 +160,18 @@ def test_a_table_with_notes_is_saved_before_the_sweep_writes_it_again(project):
     project.sweep({"grid": {"optimizer.lr": [0.01]}})
     (saved,) = project.folder.glob("outputs/.replaced/*.csv")
     assert "looks odd" in saved.read_text()
+
+
+def test_a_pilots_test_length_stays_out_of_the_table_until_every_run_has_it(project):
+    project.sweep({})
+    file = {"set": {"data.test_lengths": [14]}, "grid": {"seed": [0, 1]}}
+    assert "test_16_loss" not in project.sweep(file)[0]
+    project.evaluate("16")
+    assert all(row["test_16_loss"] for row in table(project.folder))
+    assert all(row["test_16_loss"] for row in project.sweep(file))
+
+
+def test_the_figures_find_the_folders_of_a_sweep_with_its_own_root(project):
+    project.sweep({"set": {"output": {"root": str(project.folder / "scratch")}}})
+    (run,) = read_runs(project.csv)
+    assert run.folder.parents[1] == project.folder / "scratch"

@@ -11,6 +11,7 @@ import yaml
 from ignite.engine import Events
 
 import main
+import sweep
 from in_process import BASE, configure, outcome, records, train, with_handler
 from models.transformer import Transformer
 from support import result_of
@@ -21,6 +22,7 @@ from sweeping.table import to_csv
 from tasks import suite_arithmetic
 from test_data import DYCK, MAJORITY, task_block
 from training import console, run_folder
+from training.cli import _positionals_first
 from training.errors import Interrupted, UserError
 from training.experiment import Experiment
 
@@ -300,3 +302,38 @@ def test_generated_arithmetic_is_about_as_long_as_its_size(name):
         lengths = examples.lengths - 1  # <bos>
         assert lengths.max() <= n
     assert lengths.median() >= n - 2 and lengths.min() >= n // 2
+
+
+def planned_runs(tmp_path, file, typed=None, flags=None, only=None):
+    (tmp_path / "base.yaml").write_text(yaml.safe_dump(BASE))
+    (tmp_path / "s.yaml").write_text(yaml.safe_dump({"base": str(tmp_path / "base.yaml")} | file))
+    _, chosen = choose_sweep(tmp_path / "s.yaml", typed or {}, flags or {})
+    return plan(chosen, only or {}, here=True)
+
+
+def test_every_row_has_its_value_of_each_key_that_some_case_changes(tmp_path):
+    runs = planned_runs(tmp_path, {"cases": [{"model": {"num_layers": 1}}, {"model": {"hidden_size": 8}}, {}]})
+    assert [tuple(run.values["model"].items()) for run in runs] == [
+        (("num_layers", depth), ("hidden_size", width)) for depth, width in [(1, 16), (2, 8), (2, 16)]
+    ]
+
+
+def test_a_typed_block_outranks_the_files_keys(tmp_path):
+    typed = {"optimizer": "{_target_: torch.optim.SGD, lr: 0.5}"}
+    (run,) = planned_runs(tmp_path, {"grid": {"optimizer.lr": [0.1, 0.2]}}, typed)
+    assert run.config.optimizer["lr"] == 0.5
+
+
+def test_exclude_and_only_take_blocks_and_ranges(tmp_path):
+    grid = {"model.attention": ["softmax", "uniform"], "model.positions": ["none", "learned"], "seed": [0, 1, 2, 3, 4]}
+    file = {"grid": grid, "exclude": [{"model": {"positions": "none"}}, {"seed": "3-9"}]}
+    runs = planned_runs(tmp_path, file, only={"seed": [0, "2-4"]})
+    assert [(run.config.model["positions"], run.config.seed) for run in runs] == [("learned", 0), ("learned", 2)] * 2
+    with pytest.raises(UserError, match="--only is given twice"):
+        _positionals_first(sweep.main, ["--only", "seed=0", "--only", "task.k=3"])
+
+
+@pytest.mark.parametrize("case", [{"trainer.max_steps": 5}, {"trainer": {"max_steps": 5}}], ids=str)
+def test_epochs_take_the_place_of_a_cases_step_budget(tmp_path, case):
+    (run,) = planned_runs(tmp_path, {"set": {"data.train_size": 64}, "cases": [case]}, flags={"--epochs": "10"})
+    assert (run.config.trainer.epochs, run.config.trainer.max_steps) == (10, None)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from analysis.aggregate import distinct, group, is_task, settings_of
 from analysis.folders import read_config
-from analysis.results import NOT_SETTINGS, TRANSFORMER, TableRow, name_curriculum, read_runs
+from analysis.results import NOT_SETTINGS, SCRATCHPAD, TRANSFORMER, TableRow, name_curriculum, read_runs
 from training.errors import UserError
 from training.result import read_result
 
@@ -20,6 +20,9 @@ def read_tables(paths: Sequence[Path]) -> list[TableRow]:
     runs: list[TableRow] = []
     for rows in tables.values():
         runs += rows
+    retrained = [run for run in runs if run.folder and not run.is_in_folder]
+    if retrained:
+        print(f"Warning: {len(retrained)} runs were trained again since, and have no curves.", file=sys.stderr)
     if len(tables) == 1:
         return runs
 
@@ -28,6 +31,9 @@ def read_tables(paths: Sequence[Path]) -> list[TableRow]:
     for column in settings_of(runs):
         if column not in listed and len(distinct(runs, column)) == 1:
             _forget(runs, column)
+    if SCRATCHPAD in settings_of(runs):
+        for run in runs:
+            run.settings.setdefault(SCRATCHPAD, "false")
     # A table that lacks these has not said that they differ. But no other family may pass for a transformer.
     if "" in distinct(runs, "device"):
         _forget(runs, "device")
@@ -42,6 +48,8 @@ def read_tables(paths: Sequence[Path]) -> list[TableRow]:
         reason = "The data files, or the weights of init_from, changed between the sweeps"
     else:
         _forget(runs, "base")  # all that it stood for is now spelled out
+        if "" in distinct(runs, "model"):  # as is what a model's name stood for
+            _forget(runs, "model")
         merged = _merge_repeats(runs)
         if merged:
             return merged

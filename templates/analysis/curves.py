@@ -10,7 +10,9 @@ Curve = dict[int, float]  # by step
 def read_curves(run: TableRow) -> dict[tuple[str, str], Curve]:
     """A curve for each split and metric. A stale run has none, as it has no scores."""
     curves: dict[tuple[str, str], Curve] = {}
-    if run.folder is None or run.status == "stale" or not (run.folder / "metrics.jsonl").exists():
+    if run.folder is None or not run.is_in_folder or run.status == "stale":
+        return curves
+    if not (run.folder / "metrics.jsonl").exists():
         return curves
     for line in (run.folder / "metrics.jsonl").read_bytes().splitlines():
         try:

@@ -1,10 +1,11 @@
 """The run folders behind a table. They hold the settings that it leaves out, and the training curves."""
 
+import json
 import os
 from functools import cache
 from pathlib import Path
 
-from analysis.cells import flatten
+from analysis.cells import agrees, flatten
 from training import yaml_io
 from training.errors import UserError
 from training.settings import PROJECT
@@ -25,14 +26,27 @@ class RunFolders:
         self.projects = [table.parent, PROJECT]
         self.under = cache(self._under)
 
-    def find(self, cells: dict[str, str]) -> Path | None:
+    def find(self, cells: dict[str, str]) -> tuple[Path | None, bool]:
+        """A folder with the row's id, and whether it holds the training that the row reports, not another."""
+        found = []
         for project in self.projects:
             folders = self.under(project, cells.get("base") or "config.yaml", cells.get("output.root", ""))
-            if cells["run_id"] in folders:
-                return folders[cells["run_id"]]
-        return None
+            found += folders.get(cells["run_id"], [])
+        for folder in found:
+            if agrees(cells.get("val_loss", ""), _val_loss(folder)):
+                return folder, True
+        return next(iter(found), None), False
 
-    def _under(self, project: Path, base: str, root: str) -> dict[str, Path]:
+    def _under(self, project: Path, base: str, root: str) -> dict[str, list[Path]]:
         root = root or read_config(project / base).get("output.root", "outputs")
-        configs = (project / os.path.expanduser(root)).glob("*/*/config.yaml")
-        return {config.parent.name: config.parent for config in sorted(configs)}
+        folders: dict[str, list[Path]] = {}
+        for config in sorted((project / os.path.expanduser(root)).glob("*/*/config.yaml")):
+            folders.setdefault(config.parent.name, []).append(config.parent)
+        return folders
+
+
+def _val_loss(folder: Path) -> float | None:
+    try:
+        return float(json.loads((folder / "result.json").read_bytes())["splits"]["val"]["loss"])
+    except (OSError, ValueError, LookupError, TypeError):  # the run has not ended
+        return None

@@ -38,6 +38,7 @@ class TableRow:
     parameters: float | None = None
     folder: Path | None = field(default=None, compare=False)
     predictions: str = ""  # the task's own, as JSON
+    is_in_folder: bool = field(default=True, compare=False)  # false once the run has been trained again there
 
     def key(self, columns: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(self.settings.get(column, "") for column in columns)
@@ -205,8 +206,9 @@ class RowParser:
                 scores.setdefault(split, {})[metric] = self.read_score(name, metric, cells[name])
         steps = read_number(cells.get("steps", ""), self.marks)
         parameters = read_number(cells.get("parameters", ""), self.marks)
-        folder, predictions = self.folders.find(cells), cells.get("predictions", "")
-        return TableRow(cells["run_id"], status, settings, scores, steps, parameters, folder, predictions)
+        folder, is_in_folder = self.folders.find(cells)
+        predictions = cells.get("predictions", "")
+        return TableRow(cells["run_id"], status, settings, scores, steps, parameters, folder, predictions, is_in_folder)
 
     def read_score(self, name: str, metric: str, text: str) -> float:
         value = read_number(text, self.marks)

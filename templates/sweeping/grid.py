@@ -43,7 +43,18 @@ class Sweep(Section):
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys([*self.grid, *(key for case in self.cases for key in case)]))
+        keys = [*self.grid, *(key for case in self.cases for key in case)]
+        if "output.root" in dotted(self.set):  # by which the figures find the run folders
+            keys.append("output.root")
+        return list(dict.fromkeys(keys))
+
+    def names_within(self, key: str) -> list[str]:
+        """All that its blocks for `key` name."""
+        names: list[str] = []
+        for block in [*self.grid.get(key, []), *(case.get(key) for case in self.cases)]:
+            if isinstance(block, dict):
+                names += block
+        return list(dict.fromkeys(names))
 
     def combinations(self) -> Iterator[Settings]:
         for key, values in self.grid.items():
@@ -59,8 +70,12 @@ class Sweep(Section):
 
     def with_axis(self, key: str, values: list[Any]) -> "Sweep":
         """This sweep with `key` taking these values, whatever it took before."""
-        cases = [{name: value for name, value in case.items() if name != key} for case in self.cases]
-        return self.model_copy(update={"grid": self.grid | {key: values}, "cases": cases})
+        replaced = {key}
+        if values and all(isinstance(value, dict) for value in values):  # so are the keys that all these blocks name
+            replaced.update(f"{key}.{name}" for name in set.intersection(*map(set, values)))
+        grid = {name: choices for name, choices in self.grid.items() if name == key or name not in replaced}
+        cases = [{name: value for name, value in case.items() if name not in replaced} for case in self.cases]
+        return self.model_copy(update={"grid": grid | {key: values}, "cases": cases})
 
     # % if gpu
     def with_pack(self, pack: int | None) -> "Sweep":
@@ -79,6 +94,17 @@ class Sweep(Section):
         if absent := [value for value in values if all(case[key] != value for case in self.cases)]:
             raise UserError(f"No case of the sweep has {key}={absent[0]}. Give {key}=... to set it in every case.")
         return self.model_copy(update={"cases": [case for case in self.cases if case[key] in values]})
+
+
+def dotted(settings: Settings) -> Settings:
+    """The same, with the keys of each block that has no `_target_` spelled out."""
+    flat: Settings = {}
+    for key, value in settings.items():
+        if isinstance(value, dict) and value and "_target_" not in value:
+            flat |= {f"{key}.{name}": item for name, item in dotted(value).items()}
+        else:
+            flat[key] = value
+    return flat
 
 
 def load_sweep(path: Path) -> Sweep:
@@ -193,6 +219,8 @@ def choose_sweep(path: Path | None, texts: dict[str, str], flags: dict[str, str 
     # % endif
     if "trainer.epochs" in axes:  # or the config's step budget would cut the epochs short
         sweep = sweep.model_copy(update={"set": sweep.set | {"trainer.max_steps": None}})
+        if "trainer.max_steps" in sweep.columns or "max_steps" in sweep.names_within("trainer"):
+            sweep = sweep.with_axis("trainer.max_steps", [None])
     for key, values in axes.items():
         sweep = sweep.narrowed(key, values)
     for key, values in typed.items():

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 import torch
 
 from config import NO_EFFECT, Config
-from sweeping.grid import Settings, Sweep, with_named_model
+from sweeping.grid import Settings, Sweep, dotted, with_named_model
 from sweeping.manifest import PlannedRun
 from sweeping.reuse import reuse_earlier_runs
 from tasks.base import Task
@@ -47,10 +48,16 @@ def _reaching_inside(shared: Settings, own: Settings) -> Settings:
 
 def matches(values: Settings, pattern: Settings) -> bool:
     """Whether each key has the pattern's value, or one of a list of them."""
-    return all(
-        any(lookup(values, key) in (each, [each]) for each in [wanted, *(wanted if isinstance(wanted, list) else [])])
-        for key, wanted in pattern.items()
-    )
+    return all(_is_wanted(lookup(values, key), wanted) for key, wanted in pattern.items())
+
+
+def _is_wanted(value: Any, wanted: Any) -> bool:
+    if value in (wanted, [wanted]):
+        return True
+    if isinstance(wanted, list):
+        return any(_is_wanted(value, each) for each in wanted)
+    ends = re.fullmatch("([0-9]+)-([0-9]+)", str(wanted))  # as in seed=2-4
+    return bool(ends and type(value) is int and int(ends[1]) <= value <= int(ends[2]))
 
 
 def position_limit(config: Config, task: Task) -> int | None:
@@ -171,26 +178,35 @@ class Planner:
         return "v1-" + hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
+def _shown_names(block: Settings, given: Any, named: list[str]) -> list[str]:
+    """Which keys of a swept block the table has. Where blocks only change some keys, every row has all of those."""
+    if named and "_target_" not in named:
+        return [name for name in named if name in block]
+    return list(given if isinstance(given, dict) else block)
+
+
 def plan(sweep: Sweep, only: Settings, here: bool, reuse: bool = False) -> list[PlannedRun]:
     """The sweep's distinct runs, or those that match `only`. For `reuse`, see sweeping/reuse.py."""
     planner, runs, columns = Planner(here), dict[str, PlannedRun](), sweep.columns
-    unmet = dict.fromkeys(key for pattern in [*sweep.exclude, only] for key in pattern if key not in columns)
+    exclude = list(map(dotted, sweep.exclude))
+    named = {key: sweep.names_within(key) for key in columns}
+    unmet = dict.fromkeys(key for pattern in [*exclude, only] for key in pattern if key not in columns)
     values: Settings = {}
     for combination in sweep.combinations():
         base = combination.get("base", sweep.set.get("base", sweep.base))
         origin = {"base": base, "model_name": combination.get("model", sweep.set.get("model"))}
         # Exclusions are tried at each stage of building a run, since what they exclude may not get any further.
-        if any(matches(overridden(origin, combination), pattern) for pattern in sweep.exclude):
+        if any(matches(overridden(origin, combination), pattern) for pattern in exclude):
             continue
         try:
             config = planner.config(base, sweep.set, combination)
             values = config.model_dump(mode="json") | origin
             unmet = {key: None for key in unmet if lookup(values, key) is ABSENT and key != "dataset"}
-            if any(matches(values, pattern) for pattern in sweep.exclude):
+            if any(matches(values, pattern) for pattern in exclude):
                 continue
             task = planner.task(config)
             values["dataset"] = task.name
-            if any(matches(values, pattern) for pattern in sweep.exclude) or not matches(values, only):
+            if any(matches(values, pattern) for pattern in exclude) or not matches(values, only):
                 continue
             planner.check(config, task)
         except UserError as error:
@@ -199,8 +215,8 @@ def plan(sweep: Sweep, only: Settings, here: bool, reuse: bool = False) -> list[
         run_id = planner.run_id(config, task)
         swept = {key: value for key in columns if (value := lookup(values, key)) is not ABSENT}
         for key, block in swept.items():
-            if isinstance(block, dict):  # other swept keys have columns of their own
-                names = combination[key] if isinstance(combination.get(key), dict) else block
+            if isinstance(block, dict):
+                names = _shown_names(block, combination.get(key), named[key])
                 swept[key] = {name: lookup(block, name) for name in names if f"{key}.{name}" not in columns}
         folder = run_folder.runs_folder(config) / run_id
         run = PlannedRun(run_id, config, folder, task.name, swept, planner.family(config))

@@ -7,6 +7,7 @@ from typing import Any
 
 from sweeping.manifest import PlannedRun, State
 from training import yaml_io
+from training.result import split_name
 
 FIRST_COLUMNS = ("run_id", "status", "dataset", "seed", "train_lengths", "task", "family")
 TOTALS = ("parameters", "steps", "seconds", "stop_reason")
@@ -35,12 +36,26 @@ def _settings(run: PlannedRun) -> dict[str, Any]:
     }
 
 
-def _outcome(state: State) -> dict[str, Any]:
+def _leftovers(runs: list[PlannedRun], states: list[State]) -> set[str]:
+    """Splits that the sweep does not ask for, and only some runs have, from the sweep that trained them."""
+    unasked: set[str] = set()
+    for run in runs:
+        if run.wanted_lengths:
+            unasked.update(map(split_name, run.config.data.test_lengths))
+    for run in runs:
+        unasked.difference_update(map(split_name, run.wanted_lengths or run.config.data.test_lengths))
+    results = [state.result for state in states if state.result and state.status == "completed"]
+    return {split for split in unasked if not all(split in result.splits for result in results)}
+
+
+def _outcome(state: State, leftovers: set[str]) -> dict[str, Any]:
     if state.result is None:
         return {"stop_reason": state.reason if state.status == "interrupted" else None}
     cells = state.result.model_dump(include=set(TOTALS))
     if state.status == "completed":
         for split, scores in state.result.splits.items():
+            if split in leftovers:
+                continue
             for metric, score in scores.items():
                 cells[f"{split}_{metric}"] = score
     return cells
@@ -59,12 +74,13 @@ def to_csv(columns: list[str], runs: list[PlannedRun], states: list[State]) -> b
     header = dict.fromkeys([*FIRST_COLUMNS, *columns])
     header.pop("data.train_lengths", None)
     last_columns: dict[str, str] = {}
+    leftovers = _leftovers(runs, states)
     rows = []
     for run, state in zip(runs, states, strict=True):
         row = {"status": state.status}
         for name, value in _settings(run).items():
             row[name] = cell(value)
-        for name, value in _outcome(state).items():
+        for name, value in _outcome(state, leftovers).items():
             row[name] = "" if value is None else cell(value)
             if name not in TOTALS:
                 header[name] = None

@@ -43,6 +43,16 @@ def read_number(text: str, marks: str) -> float | None:
     return float(text)
 
 
+def agrees(text: str, value: float | None) -> bool:
+    """As far as the cell's digits tell, since a spreadsheet may have rounded it."""
+    match = re.fullmatch(r"\d+[.,]?(\d*)(?:[eE]([-+]?\d+))?", text)
+    if match is None or value is None:
+        return True
+    shown = float(text.replace(",", "."))
+    precision = 10.0 ** (int(match[2] or 0) - len(match[1]))
+    return abs(shown - value) <= max(precision, 1e-9)
+
+
 @cache
 def read_settings(name: str, text: str, marks: str) -> dict[str, str]:
     """The settings in one cell. A block such as `task` holds several."""

@@ -3,7 +3,6 @@
 import codecs
 import csv
 import io
-import re
 from pathlib import Path
 from typing import Any
 
@@ -41,16 +40,6 @@ class EditedTable:
         if column not in self.header:
             return ""
         return self.rows_of[run_id][0][self.header.index(column)].strip()
-
-    def agrees(self, run_id: str, column: str, value: float | None) -> bool:
-        """As far as the cell's digits tell, since a spreadsheet may have rounded it."""
-        text = self.cell(run_id, column)
-        match = re.fullmatch(r"\d+[.,]?(\d*)(?:[eE]([-+]?\d+))?", text)
-        if match is None or value is None:
-            return True
-        shown = float(text.replace(",", "."))
-        precision = 10.0 ** (int(match[2] or 0) - len(match[1]))
-        return abs(shown - value) <= max(precision, 1e-9)
 
     def set(self, run_id: str, column: str, score: Any) -> None:
         if column not in self.header:

@@ -50,7 +50,8 @@ def paper_table(
             row.append(entry)
         scores = cell.values(splits[-1], "normalized_accuracy" + metric.removeprefix(plain_metric(metric)))
         solved = sum(round(score, 9) >= SOLVED for score in scores)
-        row.append(f"{solved}/{len(cell.runs)}" if scores else DASH)
+        untested = [run for run in cell.runs if run.scores and not run.scores_on(splits[-1])]
+        row.append(f"{solved}/{len(cell.runs) - len(untested)}" if scores else DASH)
         rows.append(row)
 
     header = list(map(labels.column, shown))

@@ -33,6 +33,8 @@ def _positionals_first(main: Callable[..., int | None], arguments: list[str]) ->
     for argument in arguments:
         if argument.startswith("-") and not argument[1:2].isdigit():
             default = defaults.get(argument.replace("_", "-"), False)
+            if argument == "--only" and argument in flags:  # the first would be dropped, and too much would run
+                raise UserError("--only is given twice. Put all its key=value pairs after one.")
             room = 0 if default is False else len(arguments) if default == () else 1  # the values that it takes
             flags.append(argument)
         else:
