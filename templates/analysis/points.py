@@ -8,7 +8,8 @@ from analysis.cells import number
 from analysis.curves import Curve, read_curves
 from analysis.figures import View, title
 from analysis.labels import span_name
-from analysis.results import Span, TableRow, plain_metric, split_span
+from analysis.results import TableRow, plain_metric, split_span
+from training.result import Span
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from analysis.folders import RunFolders
 from formats.tables import TableError, find_table
 from formats.text import read_lines
 from training.errors import UserError, suggest
-from training.result import spans_of, split_name
+from training.result import Span, spans_of, split_name
 
 STATUSES = ("completed", "diverged", "failed", "pending", "interrupted", "running", "stale")
 PLAIN = ("sequence_accuracy", "token_accuracy", "answer_accuracy", "normalized_accuracy", "chance", "seen_in_training")
@@ -24,8 +24,6 @@ NO_SCORE = ("", "null", "nan", "inf", "-inf", "na", "n/a", "#n/a")
 MATCHED = "test_at_training_lengths"  # stands for test_8 in a run trained at 8, and for test_16 in one trained at 16
 TRANSFORMER = "transformer"
 SCRATCHPAD = "task.scratchpad"
-
-Span = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class TableRow:
     @property
     def trained(self) -> Span | None:
         """The smallest and the largest training size."""
-        sizes = list(map(int, re.findall("[0-9]+", self.settings.get("train_lengths", ""))))
+        sizes = list(chain(*self.trained_spans))
         if not sizes:
             return None
         return min(sizes), max(sizes)

@@ -19,8 +19,9 @@ from analysis.aggregate import (
 )
 from analysis.facts import facts_of
 from analysis.folders import read_config
-from analysis.results import SCRATCHPAD, TRANSFORMER, Span, TableRow, split_span, training_spans
+from analysis.results import SCRATCHPAD, TRANSFORMER, TableRow, split_span, training_spans
 from analysis.theories import Row, Theories
+from training.result import Span
 
 METRIC = "normalized_accuracy"
 IN_DISTRIBUTION, LENGTH, PRETRAINED = "In distribution", "Length generalization", "Pretrained"

@@ -12,6 +12,7 @@ from training.errors import UserError
 from training.provenance import Code, Sources
 
 Scores = dict[str, Any]  # by metric. The trainer decides which there are; None means no score.
+Span = tuple[int, int]  # a first and a last size
 
 
 class Origin(BaseModel):
@@ -74,9 +75,9 @@ def split_name(entry: int | str) -> str:
     return "test_" + str(entry).replace("-", "_")
 
 
-def spans_of(entries: Iterable[int | str]) -> list[tuple[int, int]]:
+def spans_of(entries: Iterable[int | str]) -> list[Span]:
     """The first and last size of each unbroken stretch: [4-6, 7, 40] has two."""
-    spans: list[tuple[int, int]] = []
+    spans: list[Span] = []
     for ends in sorted(list(map(int, str(entry).split("-"))) for entry in entries):
         first, last = ends[0], ends[-1]
         if spans and first <= spans[-1][1] + 1:

@@ -220,13 +220,11 @@ def _note(view: View, panels: list[Panel]) -> str:
         sentences.append("Thin: single seeds, after the first has stopped.")
     if any(map(_is_partial, points)):
         sentences.append("Hollow: some seeds have no score.")
-    for gap, reason in ("failed", "diverged or failed"), ("missing", "no result yet"):
-        if absent[gap]:
-            sentences.append(f"Not drawn ({reason}): {some_of(list(absent[gap]))}.")
-    left_out: dict[str, dict[str, None]] = {}
+    not_drawn = {"diverged or failed": absent["failed"], "no result yet": absent["missing"]}
     for panel in panels:
         for split, reason in panel.left_out.items():
-            left_out.setdefault(reason, {})[split] = None
-    for reason, splits in left_out.items():
-        sentences.append(f"Not drawn ({reason}): {some_of(list(splits))}.")
+            not_drawn.setdefault(reason, {})[split] = None
+    for reason, names in not_drawn.items():
+        if names:
+            sentences.append(f"Not drawn ({reason}): {some_of(list(names))}.")
     return caption(view, [point.cell for point in points], sentences)

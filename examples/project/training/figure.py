@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from training.result import Scores
+from training.result import Scores, Span
 from training.run_folder import Record
 
 GREY = "#666666"
@@ -17,8 +17,6 @@ STYLES: dict[str, dict[str, Any]] = {
     "token": {"color": "#D55E00", "marker": "s", "markersize": 3.5},
     "answer": {"color": "#009E73", "marker": "^", "markersize": 3.5},
 }
-
-Span = tuple[int, int]
 
 
 def draw(
